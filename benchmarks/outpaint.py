@@ -72,8 +72,8 @@ def colour(options):
 def speed(options):
     house, seconds, estimating = houses.house(0), [], []
     if not (options.without_model or options.folder.exists()):
-        sys.path.append(str(Path(__file__).parents[1] / "tests"))
-        from outpaint import pipelines
+        sys.path.append(str(Path(__file__).parents[1] / "tests" / "outpaint"))
+        import pipelines
 
         pipelines.save(options.folder, pipelines.FULL)
         sys.exit("Made the pipeline. Run this again, so that making it does not count as peak memory.")

@@ -139,6 +139,22 @@ def test_a_room_does_not_show_through_the_back_of_its_wall():
     assert np.quantile(np.abs(view.depth / HOUSE.render(next_door)[1] - 1), 0.8) < 0.3, "it is twice as far"
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_room_does_not_show_through_a_part_of_its_wall_that_was_never_seen(side):
+    rig = Rig(pitch=0)
+    lens = rig.scene.views[0].camera
+    for place, yaw in ((6, -1.5, 2), np.pi / 2), ((2, -1.5, 6), 0), ((6 + 0.9 * side, -1.5, 4.3), 0):
+        camera = lens.at(placed(place, yaw))
+        rig.scene.add(camera, Frame(*HOUSE.render(camera)))
+    aside = lens.at(placed((6, -1.5, 2.6), 0.7 * side))
+    rig.scene.add(aside, Frame(*HOUSE.render(aside)))
+    views = rig.scene.generate(
+        [lens.at(placed((6, -1.5, 2.6), yaw * side)) for yaw in (0.4, 0.1, -0.3, -0.7)]
+    )
+    for view in views:
+        assert (view.depth > 1.5 * HOUSE.render(view.camera)[1]).mean() < 0.03
+
+
 def test_painted_depth_stays_out_of_space_that_was_seen_to_be_empty():
     camera = Camera.from_fov(32, 24)
     wall = View.of(0, camera, Frame(np.zeros((24, 32, 3), np.uint8), np.full((24, 32), 5.0)))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 
 import diffusers
 import huggingface_hub
@@ -87,6 +88,31 @@ def test_the_command_takes_a_prompt_and_resumes_with_the_same_pixels(folder, tmp
     parts, whole = (Scene.open(name).views for name in ("parts", "whole"))
     assert [view.prompt for view in parts[1:]] == ["a hall"] * 4 + ["a door"] * 4
     assert np.array_equal([view.image for view in parts], [view.image for view in whole])
+
+
+def test_ctrl_c_during_a_painting_leaves_a_scene_that_goes_on_with_the_same_pixels(
+    folder, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("vmem.geometry.load", lambda name: (flat, "builtin", "flat"))
+    Image.fromarray(IMAGE).save("photo.png")
+    common = ["--weights", str(folder), "--steps", "1", "--fps", "1", "-o", "tour.mp4"]
+    new, steps = ["photo.png", "--size", "30", "--path", "left 80"], []
+
+    def interrupt_the_second(share):
+        steps.append(share)
+        if steps.count(0) == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(painter, "report", interrupt_the_second)
+        assert run(["render", *new, "--scene", "parts", *common]) == 130
+    kept = len(Scene.open("parts").views)
+    assert 1 <= kept < 9 and not (tmp_path / "tour.mp4").exists()
+    assert run(["render", "parts", "--path", f"left {90 - 10 * kept}", *common]) == 0
+    assert run(["render", *new, "--scene", "whole", *common]) == 0
+    parts, whole = ([view.image for view in Scene.open(name).views] for name in ("parts", "whole"))
+    assert np.array_equal(parts, whole)
 
 
 @pytest.fixture

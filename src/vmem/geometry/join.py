@@ -86,7 +86,7 @@ def join(
     if (fitted or priors.scale) and min(sampled.shape) >= 3:
         if down is not None:
             estimate = _sharpened(estimate, camera, down)
-        inverse = _inverse(estimate)
+        inverse = inverse_of(estimate)
         grid, rays = _grid(inverse[cells].astype(float), sampled), camera.rays()[cells]
         usual = np.clip(fitted / priors.scale, 1 / _MOST_PULL, _MOST_PULL) if fitted and priors.scale else 1.0
         levels = _levels(grid, rays, camera, down, priors)
@@ -95,7 +95,8 @@ def join(
     return np.where(given, known, estimate).astype(np.float32)
 
 
-def _inverse(depth: np.ndarray) -> np.ndarray:
+def inverse_of(depth: np.ndarray) -> np.ndarray:
+    """Inverse depth, which is 0 for sky and where depth is unknown."""
     return np.divide(1, depth, out=np.zeros_like(depth), where=(depth > 0) & (depth != SKY))
 
 
@@ -116,7 +117,7 @@ def _without_false_sky(estimate: np.ndarray, known: np.ndarray, step: int) -> np
 
 def _sharpened(depth: np.ndarray, camera: Camera, down: np.ndarray) -> np.ndarray:
     """Turns ramps into steps. From elsewhere a ramp would hang in the air, and close a doorway."""
-    inverse, local = _inverse(depth), camera.at(np.eye(4))
+    inverse, local = inverse_of(depth), camera.at(np.eye(4))
     x, y, _ = np.moveaxis(local.rays().astype(np.float32), -1, 0)
     below, right = np.gradient(inverse, *(1 / camera.intrinsics.diagonal()[1::-1]))
     normal = right, below, inverse - right * x - below * y
@@ -165,7 +166,7 @@ def _levels(
     gains = np.zeros(grid.inverse.size)
     if down is None:
         return gains, gains > 0
-    drops = (rays @ down * _inverse(grid.inverse)).ravel()
+    drops = (rays @ down * inverse_of(grid.inverse)).ravel()
     for level, sign in (priors.floor, 1), (priors.ceiling, -1):
         if level is not None and sign * (drop := level - camera.position @ down) > 0:
             # Out of doors, or in a taller room, the ceiling is another. So it must go on from a known part.
@@ -186,12 +187,12 @@ def _along_planes(
     levels: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
     """The gains that best fit the known cells, the `levels` and the `usual` gain, and keep planes flat."""
-    labels, planes = _planes(grid.inverse, rays)
+    labels, vectors = planes(grid.inverse, rays)
     rays, free = rays.reshape(-1, 3), labels == 0
     # The unknowns are the gains of the free cells and a new vector for each plane.
     columns = [sparse.eye_array(len(free), format="csc")[:, free]]
     blocks = [sparse.csr_array((free.sum(), free.sum()))]
-    for label, plane in enumerate(planes, 1):
+    for label, plane in enumerate(vectors, 1):
         on, size = labels == label, np.linalg.norm(plane)
         share = np.divide(size, rays @ plane, out=np.zeros(len(on)), where=on)
         columns.append(sparse.csc_array(rays * share[:, None]))
@@ -210,7 +211,7 @@ def _along_planes(
     return gain
 
 
-def _planes(inverse: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+def planes(inverse: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     """A label from 1 for the cells of each large plane, and its vector: inverse depth is vector · ray."""
     normals = _normals(inverse, rays)
     bends = sum(np.abs(np.gradient(np.gradient(inverse, axis=axis), axis=axis)) for axis in (0, 1))

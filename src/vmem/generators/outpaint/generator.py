@@ -21,6 +21,7 @@ from vmem.view import Frame, Geometry, View
 
 _CARRIED = tuple(f"outpaint.{name}" for name in ("key", "pose", "intrinsics", "image", "depth"))
 """The extras in which a view carries the painting that it was drawn from, for the views after it."""
+_FIRST_PASS = 0.9  # of a painting's progress; a second pass is rare
 
 
 class Outpaint:
@@ -71,11 +72,12 @@ class _Batch:
 
     def fill(self, canvas: Canvas, views: Sequence[View], seed: int) -> Mapping[str, np.ndarray]:
         space = Space(views, canvas.camera)
-        space.hide(canvas)
+        space.hide(canvas, self.painting)
         needs_painting = framing.wide(canvas.holes).any()
         self._add_painting(canvas, space)
         if needs_painting and (wide := framing.wide(canvas.holes)).any():
             self.painting = self._paint(views, framing.towards(wide, canvas, views[0].down))
+            space.hide(canvas, self.painting)
             canvas.add(source_of(self.painting))
         _mend(canvas)
         self.done += 1
@@ -90,19 +92,35 @@ class _Batch:
         if not (self.painting and canvas.holes.any()):
             return []
         canvas.add(source_of(self.painting))
-        space.hide(canvas)
+        space.hide(canvas, self.painting)
         return [self.painting]
 
     def _paint(self, views: Sequence[View], camera: Camera) -> View:
         whole, kept = framing.with_rim(camera)
         canvas, views = reproject(sorted(views, key=lambda view: view.index), whole)
         space = Space(views, whole)
-        space.hide(canvas)
+        space.hide(canvas, self.painting)
         views += self._add_painting(canvas, space)
         words = [*self.key, max(view.index for view in views), self.done]
         seed = int(np.random.SeedSequence(words).generate_state(1)[0] >> 1)
-        outer = contextvars.copy_context()
-        with progress.listening(lambda share: outer.run(progress.report, (self.done + share) / self.count)):
-            image = painted(self.generator.painter, canvas, self.prompt, seed)
-        depth = space.allowed(painted_depth(self.generator.geometry(), canvas, views, image), canvas.holes)
+        image, depth = self._completed(canvas, views, space, seed, (0, _FIRST_PASS))
+        # A wall that it has just painted may turn out to stand before something known.
+        hidden = space.behind_walls(canvas, [drawn_view(views, whole, Frame(image, depth))], space.views)
+        if hidden.any():
+            canvas.image, canvas.nearness = image, np.where(hidden, 0, 1 / depth)
+            image, depth = self._completed(canvas, views, space, seed, (_FIRST_PASS, 1))
         return drawn_view(views, camera, Frame(image[kept], depth[kept]))
+
+    def _completed(
+        self, canvas: Canvas, views: Sequence[View], space: Space, seed: int, span: tuple[float, float]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The canvas's image and depth with its holes painted, which is this `span` of a view's progress."""
+        outer = contextvars.copy_context()
+
+        def report(share: float) -> None:
+            outer.run(progress.report, (self.done + float(np.interp(share, (0, 1), span))) / self.count)
+
+        with progress.listening(report):
+            image = painted(self.generator.painter, canvas, self.prompt, seed)
+        depth = painted_depth(self.generator.geometry(), canvas, views, image)
+        return image, space.allowed(depth, canvas.holes)

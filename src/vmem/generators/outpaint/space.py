@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
-from scipy.ndimage import minimum_filter
 
 from vmem.camera import Camera
 from vmem.generators.outpaint.framing import wide
+from vmem.generators.outpaint.walls import crossings, walls_of
 from vmem.geometry import SKY
 from vmem.rendering import tiles
 from vmem.rendering.canvas import Canvas
@@ -15,6 +16,8 @@ from vmem.view import View
 
 _OUTLINE = 5  # pixels across, within which an outline may have shifted from copy to copy
 _BEHIND = 1.15  # how much further than the back of a surface something must be, to be hidden by it
+_BEHIND_WALL = 1.4  # and than a wall, whose unseen part is a guess
+_CELLS = 48  # along the shorter side, of the rays that are tried against walls
 _MOST_PUSHES = 60  # each by the factor `tiles.EDGE`
 
 
@@ -27,13 +30,37 @@ class Space:
         self.backs = self._backs()
         """The nearness of surfaces that were seen only from their other side, and 0 where there is none."""
 
-    def hide(self, canvas: Canvas) -> None:
-        """Makes holes where the canvas shows things through a wall or an object, which has no back yet."""
+    def hide(self, canvas: Canvas, painting: View | None = None) -> None:
+        """Makes holes where the canvas shows things through the back of a surface, or through a wall."""
         canvas.nearness[wide(self.backs > _BEHIND * canvas.nearness)] = 0
+        views = [*self.views, painting] if painting else self.views
+        canvas.nearness[self.behind_walls(canvas, views, views)] = 0
+
+    def behind_walls(self, canvas: Canvas, walled: Sequence[View], witnesses: Sequence[View]) -> np.ndarray:
+        """The drawn pixels behind the walls of `walled`, wherever no witness has seen through those."""
+        if not self.elsewhere:
+            return np.zeros(self.camera.shape, bool)
+        grid = self.camera.resized(
+            *(max(1, side * _CELLS // min(self.camera.shape)) for side in self.camera.shape[::-1])
+        )
+        nearness = cv2.resize(
+            canvas.nearness, grid.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT
+        ).ravel()
+        rays = grid.rays().reshape(-1, 3)
+        walls = crossings(np.concatenate([view.derived(walls_of) for view in walled]), grid, rays)
+        wall, ray = np.nonzero((walls > _BEHIND_WALL * nearness) & (nearness > 0))
+        stands = ~_seen_through(witnesses, grid.position + rays[ray] / walls[wall, ray, None])
+        front = np.zeros(grid.shape, np.float32)
+        np.maximum.at(front.reshape(-1), ray[stands], walls[wall, ray][stands])
+        front = cv2.dilate(front * wide(front > 0), None)
+        front = cv2.resize(front, self.camera.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return (front > _BEHIND_WALL * canvas.nearness) & ~canvas.holes
 
     def allowed(self, depth: np.ndarray, holes: np.ndarray) -> np.ndarray:
         """`depth`, with `holes` before any back, and pushed away until they hide nothing that was seen."""
         depth = np.divide(1, self.backs, out=depth.copy(), where=holes & (self.backs * depth > 1))
+        if not self.elsewhere:
+            return depth
         rays, z = self.camera.rays()[holes], depth[holes]
         moving = np.flatnonzero(z != SKY)
         for _ in range(_MOST_PUSHES):
@@ -72,4 +99,4 @@ def _seen_through(views: Sequence[View], points: np.ndarray) -> np.ndarray:
 
 
 def _nearest_around(view: View) -> np.ndarray:
-    return minimum_filter(view.depth, _OUTLINE)
+    return cv2.erode(view.depth, np.ones((_OUTLINE, _OUTLINE), np.uint8))
