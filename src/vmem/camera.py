@@ -178,7 +178,9 @@ class Camera:
         (fx, _, cx), (_, fy, cy), _ = self.intrinsics
         x, y = (np.arange(self.width) + 0.5 - cx) / fx, (np.arange(self.height) + 0.5 - cy) / fy
         right, down, forward = self.rotation.T
-        return x[None, :, None] * right + (y[:, None, None] * down + forward)
+        rays = np.tile(y[:, None] * down + forward, self.width)  # whole rows add several times faster
+        rays += (x[:, None] * right).ravel()
+        return rays.reshape(*self.shape, 3)
 
     def unproject(self, depth: np.ndarray) -> np.ndarray:
         """(H, W, 3) world points of an (H, W) depth map."""

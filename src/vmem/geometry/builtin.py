@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from vmem.camera import Camera
 from vmem.geometry import dinov2, head, refine
+from vmem.models import devices
 from vmem.view import View
 
 PATCHES = 600
@@ -29,11 +30,11 @@ class Builtin:
 
     @torch.inference_mode()
     def estimate(self, image: np.ndarray, camera: Camera) -> np.ndarray:
-        cells = self.network(self.backbone(dinov2.pixels(image, PATCHES), head.LAYERS))[0].numpy()
+        cells = self.network(self.backbone(dinov2.pixels(image, PATCHES), head.LAYERS).float())[0].numpy()
         return refine.refine(image, cells, head.stretch(camera))
 
 
 def load() -> Builtin:
     network = head.Head()
     network.load_state_dict(load_file(head.WEIGHTS))
-    return Builtin(dinov2.Dinov2.load(), network.eval())
+    return Builtin(dinov2.Dinov2.load(devices.cpu_precision()), network.eval())

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 from PIL import Image
 from scipy import ndimage, sparse
@@ -45,7 +46,7 @@ def refine(image: np.ndarray, cells: np.ndarray, stretch: float) -> np.ndarray:
         finer = guide((max(1, photo.width >> level), max(1, photo.height >> level)))
         inverse, colours = enlarge(inverse, colours, finer), finer
         if level == 1:  # Specks that only happen to have a surface's colour would float beside it.
-            inverse = ndimage.median_filter(inverse, 5, mode="nearest")
+            inverse = cv2.medianBlur(inverse, 5)
     return np.where(inverse > 1.5 / SKY, 1 / inverse, np.float32(SKY))
 
 
@@ -100,9 +101,14 @@ def planes(
     inverse, fitted, free = np.exp(-log_depth), log_depth.copy(), flat.flatten()
     normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
     labels, least = np.zeros(len(free), int), _MIN_PLANE * len(free)
+    facings, places = (np.ascontiguousarray(a, np.float32) for a in (normals.T, rays.T / inverse))
 
     def fitting(normal: np.ndarray, plane: np.ndarray) -> np.ndarray:
-        return free & (normal @ normals.T > _PARALLEL) & (np.abs(plane @ rays.T / inverse - 1) < _NEAR)
+        return (
+            free
+            & (normal.astype(np.float32) @ facings > _PARALLEL)
+            & (np.abs(plane.astype(np.float32) @ places - 1) < _NEAR)
+        )
 
     for label in range(1, _MAX_PLANES + 1):
         if free.sum() < least:
@@ -133,8 +139,12 @@ def enlarge(inverse: np.ndarray, colours: np.ndarray, finer: np.ndarray) -> np.n
     after = np.stack([p[2:, 1:-1] - inverse, p[1:-1, 2:] - inverse], -1)
     # The gentler of the two differences, so that no slope reaches across an edge.
     slopes = np.clip(0, np.minimum(before, after), np.maximum(before, after))
+    around = np.ones((7, 7), np.uint8)
+    is_edge = cv2.dilate(inverse, around) > cv2.erode(inverse, around) * (1 + 2 * _STEP)
     out = np.empty(finer.shape[:2], np.float32)
-    in_bands(lambda first, last: _choose(inverse, slopes, colours, finer, first, last, out), len(out))
+    in_bands(
+        lambda first, last: _choose(inverse, slopes, is_edge, colours, finer, first, last, out), len(out)
+    )
     return out
 
 
@@ -142,6 +152,7 @@ def enlarge(inverse: np.ndarray, colours: np.ndarray, finer: np.ndarray) -> np.n
 def _choose(
     inverse: np.ndarray,
     slopes: np.ndarray,
+    is_edge: np.ndarray,
     colours: np.ndarray,
     finer: np.ndarray,
     first: int,
@@ -157,8 +168,9 @@ def _choose(
             x = (column + 0.5) * columns / width - 0.5
             count, low, high = 0, 1e30, 0.0
             top, left = math.floor(y), math.floor(x)
-            for r in range(max(0, top - 2), min(rows, top + 4)):
-                for c in range(max(0, left - 2), min(columns, left + 4)):
+            reach = 2 * is_edge[max(top, 0), max(left, 0)]  # within one surface, four offers are enough
+            for r in range(max(0, top - reach), min(rows, top + 2 + reach)):
+                for c in range(max(0, left - reach), min(columns, left + 2 + reach)):
                     offer = inverse[r, c] + slopes[r, c, 0] * (y - r) + slopes[r, c, 1] * (x - c)
                     offer = max(offer, inverse[r, c] / 2)
                     low, high = min(low, offer), max(high, offer)

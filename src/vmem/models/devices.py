@@ -31,8 +31,10 @@ def precision(device: torch.device) -> torch.dtype:
         if name not in _PRECISIONS:
             raise unknown("VMEM_PRECISION", name, _PRECISIONS)
         return _PRECISIONS[name]
-    if device.type != "cpu":
-        return torch.float16  # what the published code uses
+    return cpu_precision() if device.type == "cpu" else torch.float16  # which the published code uses
+
+
+def cpu_precision() -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
