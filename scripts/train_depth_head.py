@@ -10,7 +10,7 @@ import argparse
 import io
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -64,8 +64,8 @@ def real(folders: list[Path], rng: np.random.Generator, width: int, height: int)
     )
 
 
-def procedural(rng: np.random.Generator, width: int, height: int) -> Sample:
-    world, camera = (synthetic.indoor if rng.random() < 0.6 else synthetic.outdoor)(rng, width, height)
+def procedural(kinds: Sequence[Callable], rng: np.random.Generator, width: int, height: int) -> Sample:
+    world, camera = kinds[rng.integers(len(kinds))](rng, width, height)
     large = camera.resized(width * 3 // 2, height * 3 // 2)  # shrinking it smooths the jagged edges
     image, depth = world.render(large)
     depth = np.array(Image.fromarray(depth).resize((width, height), Image.Resampling.NEAREST))
@@ -201,8 +201,11 @@ def main() -> None:
     parser.add_argument("rgbd", type=Path)
     parser.add_argument("--hold-out", nargs="*", default=[], help="sequences to score, and not to train on")
     parser.add_argument("--real", type=int, default=80, help=f"batches of {BATCH} real frames")
-    parser.add_argument("--procedural", type=int, default=550, help=f"batches of {BATCH} rendered scenes")
-    parser.add_argument("--steps", type=int, default=2400)
+    parser.add_argument(
+        "--places", type=int, default=550, help="batches of rendered rooms, halls and outdoors"
+    )
+    parser.add_argument("--flats", type=int, default=600, help="batches of rendered rooms with doorways")
+    parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--cache", type=Path, default=Path("build/depth-features"))
     parser.add_argument("-o", "--output", type=Path, default=head.WEIGHTS)
     args = parser.parse_args()
@@ -213,7 +216,11 @@ def main() -> None:
         parser.error(f"{args.rgbd} must hold every held-out sequence, and at least one other")
     args.cache.mkdir(parents=True, exist_ok=True)
     names = "+".join(folder.name for folder in seen)
-    sources = (names, partial(real, seen), args.real), ("procedural", procedural, args.procedural)
+    sources = (
+        (names, partial(real, seen), args.real),
+        ("places", partial(procedural, (synthetic.indoor,) * 3 + (synthetic.outdoor,) * 2), args.places),
+        ("flats", partial(procedural, (synthetic.flat,)), args.flats),
+    )
     backbone, files = dinov2.Dinov2.load(torch.bfloat16), []
     for kind, (name, source, count) in enumerate(sources):
         for i in range(count):
@@ -221,7 +228,7 @@ def main() -> None:
             if not files[-1].exists():
                 prepare(source, backbone, (kind, i), files[-1])
         print(f"{count * BATCH} pictures of {name}, {time.process_time():.0f} s", flush=True)
-    network = train(files, args.steps)
+    network = train(files + files[: args.real], args.steps)  # real frames are few, so they count twice
     save_file({n: p.half() for n, p in network.state_dict().items()}, args.output, {"trained_on": names})
     for name in args.hold_out:
         print(score(Builtin(dinov2.Dinov2.load(), network), args.rgbd / name))

@@ -51,7 +51,7 @@ def test_an_empty_world_is_sky():
     assert (World().render(CAMERA)[1] == SKY).all()
 
 
-@pytest.mark.parametrize("make", [synthetic.indoor, synthetic.outdoor])
+@pytest.mark.parametrize("make", [synthetic.indoor, synthetic.outdoor, synthetic.flat])
 def test_scenes_depend_on_the_seed_alone(make):
     first, again, other = (World.render(*make(np.random.default_rng(seed), 64, 48)) for seed in (1, 1, 2))
     assert np.array_equal(first[0], again[0]) and np.array_equal(first[1], again[1])

@@ -65,13 +65,10 @@ def motorcycle(estimate):
 
 def test_the_shape_of_an_unseen_real_scene(motorcycle):
     depth, truth = motorcycle["calibrated"], motorcycle["truth"]
-    assert np.abs(depth * np.median(truth) / np.median(depth) / truth - 1).mean() <= 0.12
+    assert np.abs(depth * np.median(truth) / np.median(depth) / truth - 1).mean() <= 0.09
 
 
-TOO_FAR = pytest.mark.xfail(strict=True, reason="a known miss: the median is 1.7 times the truth")
-
-
-@pytest.mark.parametrize("lens", ["default", pytest.param("calibrated", marks=TOO_FAR)])
+@pytest.mark.parametrize("lens", ["default", "calibrated"])
 def test_the_size_of_an_unseen_real_scene(motorcycle, lens):
     assert 1 / 1.5 <= np.median(motorcycle[lens]) / np.median(motorcycle["truth"]) <= 1.5
 

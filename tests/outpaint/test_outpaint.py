@@ -155,6 +155,17 @@ def test_a_room_does_not_show_through_a_part_of_its_wall_that_was_never_seen(sid
         assert (view.depth > 1.5 * HOUSE.render(view.camera)[1]).mean() < 0.03
 
 
+def test_a_surface_that_is_walked_into_is_painted_anew_but_one_that_is_approached_is_not():
+    rig = Rig(pitch=0)
+    photo = rig.scene.views[0].camera
+    wall = Frame(noise(np.zeros((*photo.shape, 3)), 0), np.full(photo.shape, 1.0))
+    scene = Scene.from_image(wall.image, wall.depth, photo, geometry=rig.estimate, painter=rig.paint)
+    scene.move("forward 0.7")
+    assert not rig.calls
+    [view] = scene.move("forward 0.2")
+    assert np.abs(view.image.astype(int) - HOUSE.render(view.camera)[0]).mean() < 5
+
+
 def test_painted_depth_stays_out_of_space_that_was_seen_to_be_empty():
     camera = Camera.from_fov(32, 24)
     wall = View.of(0, camera, Frame(np.zeros((24, 32, 3), np.uint8), np.full((24, 32), 5.0)))

@@ -47,7 +47,7 @@ class Block(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, width: int = 128, blocks: int = 3) -> None:
+    def __init__(self, width: int = 192, blocks: int = 4) -> None:
         super().__init__()
         self.embed = nn.Linear(384 * len(LAYERS), width)
         self.place = nn.Linear(2, width)

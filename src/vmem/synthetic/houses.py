@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from vmem.synthetic import materials, props
+from vmem.synthetic.indoors import bare_wall
 from vmem.synthetic.world import Light, World
 
 ROOMS = 3  # along each side
@@ -50,11 +51,7 @@ def _wall(world: World, rng: Generator, door: bool) -> None:
     """A wall that faces −z, with pictures on it."""
     half, trim = ROOM / 2, materials.paint(rng, 0.5)
     paper = materials.art(rng) if rng.random() < 0.25 else materials.wall(rng)
-    for left, right in ((-half, -DOOR), (DOOR, half)) if door else ((-half, half),):
-        world.box((left, 0, 0), (right, -HEIGHT, WALL), paper)
-        world.box((left, 0, -0.015), (right, -0.09, 0), trim)
-    if door:
-        world.box((-DOOR, -LINTEL, 0), (DOOR, -HEIGHT, WALL), paper)
+    bare_wall(world, (half, HEIGHT, WALL), paper, trim, (-DOOR, DOOR) if door else None, LINTEL)
     for x in (-1.2, 1.2) if door else (-1.2, 0, 1.2):
         a, b, y = rng.uniform(0.25, 0.5), rng.uniform(0.2, 0.5), -rng.uniform(1.35, 1.7)
         world.box((x - a - 0.04, y - b - 0.04, -0.025), (x + a + 0.04, y + b + 0.04, 0), trim)

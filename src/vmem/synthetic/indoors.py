@@ -6,7 +6,11 @@ from numpy.random import Generator
 from vmem.camera import Camera
 from vmem.synthetic import materials, props
 from vmem.synthetic.materials import between
+from vmem.synthetic.textures import Material, Vector
 from vmem.synthetic.world import Light, World, placed
+
+Doorway = tuple[float, float] | None
+"""Where it starts and ends along its wall."""
 
 
 def indoor(rng: Generator, width: int, height: int) -> tuple[World, Camera]:
@@ -55,36 +59,52 @@ def indoor(rng: Generator, width: int, height: int) -> tuple[World, Camera]:
     return world, camera.at(placed(eye, yaw, pitch, rng.normal(0, 0.025)))
 
 
-def _wall(world: World, rng: Generator, x: float, top: float, material: materials.Material) -> None:
-    """A wall from −x to x that faces −z, perhaps with a doorway, and the things along it."""
+def _wall(world: World, rng: Generator, x: float, top: float, material: Material) -> None:
+    """A wall of a lone room. Its doorway, if it has one, shows another wall."""
     door = rng.uniform(-x, x - 1)
-    end = door + (rng.uniform(0.8, 1.6) if rng.random() < 0.35 else 0)
+    doorway = (door, door + rng.uniform(0.8, 1.6)) if rng.random() < 0.35 else None
     trim = materials.paint(rng, 0.5)
-    for left, right in ((-x, door), (end, x)) if end > door else ((-x, x),):
-        world.box((left, 0, 0), (right, -top, 0.12), material)
-        world.box((left, 0, -0.015), (right, -0.09, 0), trim)
-    if end > door:
-        world.box((door, -2.05, 0), (end, -top, 0.12), material)
+    bare_wall(world, (x, top, 0.12), material, trim, doorway, 2.05)
+    if doorway:
         world.box((-x, 0.05, 0.06 + rng.uniform(1.5, 4)), (x, -top, 4.2), materials.wall(rng))
+    furnish_wall(world, rng, x, trim, doorway, 0.6 if x < 5 else 0.2)
+
+
+def bare_wall(
+    world: World, size: Vector, material: Material, trim: Material, doorway: Doorway, lintel: float
+) -> None:
+    """A wall that faces −z, with a skirting board. `size` is half its length, its height and thickness."""
+    x, top, thickness = size
+    for left, right in ((-x, doorway[0]), (doorway[1], x)) if doorway else ((-x, x),):
+        world.box((left, 0, 0), (right, -top, thickness), material)
+        world.box((left, 0, -0.015), (right, -0.09, 0), trim)
+    if doorway:
+        world.box((doorway[0], -lintel, 0), (doorway[1], -top, thickness), material)
+
+
+def furnish_wall(
+    world: World, rng: Generator, x: float, trim: Material, doorway: Doorway, standing: float
+) -> None:
+    """Hangs things along a wall from −x to x. Furniture stands under a share of them."""
     places = np.arange(-x + 0.8, x - 0.5, max(1.5, x / 4))
     for middle in places + rng.normal(0, 0.2, len(places)):
-        if door - 0.6 < middle < end + 0.6 and end > door:
+        if doorway and doorway[0] - 0.6 < middle < doorway[1] + 0.6:
             continue
         with world.at((middle, 0, 0)):
             _hanging(world, rng, trim)
-            if rng.random() < (0.6 if x < 5 else 0.2):
+            if rng.random() < standing:
                 with world.at((0, 0, -0.47)):
                     props.furniture(world, rng)
 
 
-def _hanging(world: World, rng: Generator, trim: materials.Material) -> None:
+def _hanging(world: World, rng: Generator, trim: Material) -> None:
     x, low, high = rng.uniform(0.25, 0.75), -rng.uniform(0.8, 1.4), -rng.uniform(1.8, 2.3)
     match rng.integers(8):
         case 0 | 1:
             face = materials.art(rng)
         case 2 | 3:  # a window, with panes or a blind
             cell = (x, rng.choice((0.06, 0.6, 2)))
-            face = materials.Material((0.8, 0.9, 1), 0.5, 0.6, 1, cell, joint=0.03, glow=between(rng, 0.4, 3))
+            face = Material((0.8, 0.9, 1), 0.5, 0.6, 1, cell, joint=0.03, glow=between(rng, 0.4, 3))
             face = face._replace(patches=rng.uniform(0, 0.6), patch_colour=materials.green(rng))
         case 4:  # a door
             x, low, high, face = 0.42, 0, -2.02, materials.thing(rng)

@@ -13,6 +13,7 @@ from vmem.generators.outpaint.colour import Painter, painted
 from vmem.generators.outpaint.depth import painted_depth
 from vmem.generators.outpaint.space import Space
 from vmem.generators.pipeline import draw_views, drawn_view, reproject
+from vmem.generators.provenance import Provenance
 from vmem.generators.warp.mending import Holes
 from vmem.rendering.canvas import Canvas
 from vmem.rendering.source import source_of
@@ -71,8 +72,8 @@ class _Batch:
             self.painting = drawn_view(references, camera, Frame(image, depth))
 
     def fill(self, canvas: Canvas, views: Sequence[View], seed: int) -> Mapping[str, np.ndarray]:
-        space = Space(views, canvas.camera)
-        space.hide(canvas, self.painting)
+        space, provenance = self._cleared(canvas, views)
+        is_new = canvas.holes
         needs_painting = framing.wide(canvas.holes).any()
         self._add_painting(canvas, space)
         if needs_painting and (wide := framing.wide(canvas.holes)).any():
@@ -82,10 +83,17 @@ class _Batch:
         _mend(canvas)
         self.done += 1
         if not (needs_painting and self.painting):
-            return {}
+            return provenance.extras(is_new)
         camera, content = self.painting.camera, self.painting.content()
         parts = self.key, camera.pose, camera.intrinsics, content.image, content.depth
-        return dict(zip(_CARRIED, parts, strict=True))
+        return dict(zip(_CARRIED, parts, strict=True)) | provenance.extras(is_new)
+
+    def _cleared(self, canvas: Canvas, views: Sequence[View]) -> tuple[Space, Provenance]:
+        """Takes out of the canvas what is hidden from its camera, and what that has walked into."""
+        space, provenance = Space(views, canvas.camera), Provenance(canvas, views)
+        canvas.nearness[provenance.walked_into(views[0].photo)] = 0
+        space.hide(canvas, self.painting)
+        return space, provenance
 
     def _add_painting(self, canvas: Canvas, space: Space) -> list[View]:
         """Draws the last painting into the holes, and gives it if there were any."""
@@ -98,8 +106,7 @@ class _Batch:
     def _paint(self, views: Sequence[View], camera: Camera) -> View:
         whole, kept = framing.with_rim(camera)
         canvas, views = reproject(sorted(views, key=lambda view: view.index), whole)
-        space = Space(views, whole)
-        space.hide(canvas, self.painting)
+        space, _ = self._cleared(canvas, views)
         views += self._add_painting(canvas, space)
         words = [*self.key, max(view.index for view in views), self.done]
         seed = int(np.random.SeedSequence(words).generate_state(1)[0] >> 1)

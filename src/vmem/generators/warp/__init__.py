@@ -5,7 +5,6 @@ by `quilt`. `place` repeats the result without end, `tracing` draws it, and `men
 known.
 """
 
-import math
 from collections.abc import Sequence
 
 import cv2
@@ -13,9 +12,9 @@ import numpy as np
 
 from vmem.camera import Camera
 from vmem.generators.pipeline import draw_views
+from vmem.generators.provenance import STEPS, Provenance
 from vmem.generators.warp.mending import RIM, Holes, sharpen
 from vmem.generators.warp.place import HOME, Place
-from vmem.generators.warp.provenance import PROVENANCE, STEPS, inherited, packed, sizes
 from vmem.geometry import SKY
 from vmem.rendering.canvas import Canvas
 from vmem.view import Frame, View
@@ -23,10 +22,9 @@ from vmem.view import Frame, View
 CHOICES = "warp.choices"
 """The extra that hands on what a view shows of the place: rows of photo, room, section and choice."""
 
-# Enlargements, as steps of `sizes`.
+# Enlargements, as `Provenance` counts them.
 _REDRAWN = 0.3 * STEPS  # at which an invented pixel is drawn again
 _SHARPENED = 0.8 * STEPS  # at which a photo's pixel is given the invented place's detail
-_WALKED_INTO = 2.4 * STEPS  # at which nothing is left of it, and the camera passes through
 _FEW = 0.02  # a share of them that does not yet call for it
 _BEHIND = 1.15  # how much further than a wall something must be, to be hidden by it
 
@@ -50,23 +48,15 @@ def fill(canvas: Canvas, views: Sequence[View], seed: int) -> dict[str, np.ndarr
     if not made and (holes := Holes(canvas)).are_slivers:
         holes.fill()
         return {}
-    place, camera, focal = photo.derived(Place), canvas.camera, canvas.camera.intrinsics[0, 0]
-    record, room = inherited(canvas, views), place.room(camera)
-    is_invented, enlargement = (record & 1) > 0, (record >> 1) - sizes(canvas.nearness, focal)
-    zoom = STEPS * max(math.log2(focal / photo.camera.intrinsics[0, 0]), 0)
-    is_stale = ~is_invented & (enlargement > _WALKED_INTO + zoom)
-    is_stale |= is_invented & np.array([place.room(view.camera) != room for view in views])[canvas.owner]
-    # A copy's outlines hold some of both sides' colours, which would be left behind as a ghost.
-    is_stale |= is_invented & (cv2.dilate(canvas.holes.view(np.uint8), np.ones((5, 5))) > 0)
-    # What was invented is drawn again as a whole, so that no old scrap is joined to.
-    if (is_invented & ~is_stale & (enlargement > _REDRAWN)).sum() > _FEW * is_invented.sum():
-        is_stale |= cv2.morphologyEx((is_invented | canvas.holes).view(np.uint8), cv2.MORPH_CLOSE, None) > 0
+    place, camera, provenance = photo.derived(Place), canvas.camera, Provenance(canvas, views)
+    room, is_invented = place.room(camera), provenance.is_invented
+    is_stale = _stale(canvas, provenance, photo, [place.room(view.camera) != room for view in views])
     # From the next room, the photo's is behind a wall. Other photos are believed wherever they lie.
     is_outside = room != HOME and all(view.photo is photo for view in views)
     if is_outside:
         is_stale |= canvas.nearness <= 2 / SKY
     canvas.nearness[is_stale] = 0
-    is_blurred = np.array([view.is_photo for view in views])[canvas.owner] & (enlargement > _SHARPENED)
+    is_blurred = _from(canvas, [view.is_photo for view in views]) & (provenance.enlargement > _SHARPENED)
     is_blurred &= ~canvas.holes
 
     wanted = cv2.dilate(canvas.holes.view(np.uint8), np.ones((2 * RIM + 1,) * 2)) > 0
@@ -79,6 +69,26 @@ def fill(canvas: Canvas, views: Sequence[View], seed: int) -> dict[str, np.ndarr
         sharpen(canvas, is_blurred, image, nearness)
     holes = Holes(canvas)
     holes.fill((image, nearness), is_invented, place.layout.is_round)
-    np.copyto(record, 2 * sizes(canvas.nearness, focal) + 1, where=holes.mask)
     rows = [(photo.index, *key, choice) for key, choice in choices.items()]
-    return {CHOICES: np.array(rows, np.int64).reshape(-1, 6), PROVENANCE: packed(record)}
+    return {CHOICES: np.array(rows, np.int64).reshape(-1, 6), **provenance.extras(holes.mask)}
+
+
+def _stale(canvas: Canvas, provenance: Provenance, photo: View, is_elsewhere: list[bool]) -> np.ndarray:
+    """The pixels to draw again. `is_elsewhere` says which of the canvas's views stood in another room."""
+    is_invented = provenance.is_invented
+    is_stale = ~is_invented & provenance.walked_into(photo) | is_invented & _from(canvas, is_elsewhere)
+    # A copy's outlines hold some of both sides' colours, which would be left behind as a ghost.
+    is_stale |= is_invented & (cv2.dilate(canvas.holes.view(np.uint8), np.ones((5, 5))) > 0)
+    # What was invented is drawn again as a whole, so that no old scrap is joined to.
+    enlarged = is_invented & ~is_stale & (provenance.enlargement > _REDRAWN)
+    if np.count_nonzero(enlarged) > _FEW * np.count_nonzero(is_invented):
+        is_stale |= cv2.morphologyEx((is_invented | canvas.holes).view(np.uint8), cv2.MORPH_CLOSE, None) > 0
+    return is_stale
+
+
+def _from(canvas: Canvas, chosen: list[bool]) -> np.ndarray:
+    """The pixels that came from the chosen views."""
+    mask = np.zeros(canvas.camera.shape, bool)
+    for index in np.flatnonzero(chosen).tolist():
+        mask |= canvas.owner == index
+    return mask

@@ -4,6 +4,7 @@ A copy of a copy loses detail as the camera comes closer. With this record the l
 invented can be drawn again at the new size.
 """
 
+import math
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,31 @@ PROVENANCE = "warp.provenance"
 """The extra: H×W int16, deflated. Bit 0 marks an invented pixel, and the rest is its first `sizes`."""
 STEPS = 16
 """Of a size, to a doubling."""
+_WALKED_INTO = 2.4 * STEPS  # the enlargement at which nothing is left of a surface
+
+
+class Provenance:
+    """That of a canvas which was drawn from `views`. A view without a record counts as a photo."""
+
+    def __init__(self, canvas: Canvas, views: Sequence[View]) -> None:
+        self._canvas, self._focal = canvas, canvas.camera.intrinsics[0, 0]
+        self._record = record = np.zeros(canvas.camera.shape, np.int16)
+        for index, (view, source) in enumerate(zip(views, canvas.sources, strict=True)):
+            transfer = canvas.camera.transfer(source.camera)
+            _look_up(canvas.nearness, canvas.owner, index, transfer, view.derived(_record), record)
+        self.is_invented = (record & 1) > 0
+        self.enlargement = (record >> 1) - sizes(canvas.nearness, self._focal)
+        """Since each pixel was first seen, in `STEPS`."""
+
+    def walked_into(self, photo: View) -> np.ndarray:
+        """The pixels that the camera has come so close to that it passes through. A zoom does not count."""
+        zoom = STEPS * max(math.log2(self._focal / photo.camera.intrinsics[0, 0]), 0)
+        return self.enlargement > _WALKED_INTO + zoom
+
+    def extras(self, new: np.ndarray) -> dict[str, np.ndarray]:
+        """The record for the canvas's view, once its `new` pixels have been invented."""
+        np.copyto(self._record, 2 * sizes(self._canvas.nearness, self._focal) + 1, where=new)
+        return {PROVENANCE: np.frombuffer(zlib.compress(self._record.astype("<i2").tobytes(), 1), np.uint8)}
 
 
 def sizes(nearness: np.ndarray, focal: float) -> np.ndarray:
@@ -27,19 +53,6 @@ def sizes(nearness: np.ndarray, focal: float) -> np.ndarray:
     # A float's bits, read as a whole number, are its logarithm to within a step and a half.
     bits = (nearness * np.float32(focal)).astype(np.float32, copy=False).view(np.int32)
     return (127 * STEPS - bits // (2**23 // STEPS)).astype(np.int16)
-
-
-def inherited(canvas: Canvas, views: Sequence[View]) -> np.ndarray:
-    """The provenance of a canvas's known pixels. A view without a record counts as a photo."""
-    record = np.zeros(canvas.camera.shape, np.int16)
-    for index, (view, source) in enumerate(zip(views, canvas.sources, strict=True)):
-        theirs = view.derived(_record)
-        _look_up(canvas.nearness, canvas.owner, index, canvas.camera.transfer(source.camera), theirs, record)
-    return record
-
-
-def packed(record: np.ndarray) -> np.ndarray:
-    return np.frombuffer(zlib.compress(record.astype("<i2").tobytes(), 1), np.uint8)
 
 
 def _record(view: View) -> np.ndarray:
