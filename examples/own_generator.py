@@ -36,7 +36,7 @@ def walk(retrieval):
         camera = turned(degrees)
         references = [views[index] for index in memory.read([camera], k=4)]
         image, depth = generate(references, camera, rng)
-        memory.write(camera, depth)  # returns len(views): the memory knows a view by its index
+        memory.write(camera, depth, generated=True)  # returns len(views), by which the memory knows it
         views.append((image, camera))
     return (views[-1][0] == views[0][0]).all(-1).mean()
 

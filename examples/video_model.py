@@ -27,7 +27,7 @@ def rollout(model, poses, intrinsics, retrieval="coverage"):
         context = [chunks[index] for index in (*memory.read(cameras, k=RETRIEVED, exclude=recent), *recent)]
         latent = model(context, chunk_poses, intrinsics)
         frames, depths = model.decode(latent)  # CHUNK×3×H×W and CHUNK×1×H×W, of any float type on any device
-        memory.write(cameras, depths)  # one index for the whole chunk: len(chunks)
+        memory.write(cameras, depths, generated=True)  # one index for the whole chunk: len(chunks)
         chunks.append((latent, chunk_poses))
         video.append(frames)
     return torch.cat(video)

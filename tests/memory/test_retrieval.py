@@ -88,6 +88,30 @@ def test_among_equals_the_oldest_wins_and_spare_picks_go_to_old_views():
     assert {0, 1} <= set(memory.read([camera_at()], 4))
 
 
+@pytest.mark.parametrize("generated", [False, True])
+def test_a_first_visit_is_preferred_to_a_generated_copy_but_not_to_a_later_photo(generated, tmp_path):
+    first, target = camera_at(0.3), camera_at()
+    memory = filled(facing([wall(2), wall(-2)], [first] + [camera_at(0.01 * n, yaw=180) for n in range(40)]))
+    again = memory.write(target, flat(target, 2), generated=generated)
+    memory.save(tmp_path / "memory.npz")
+    for each in memory, SurfelMemory.open(tmp_path / "memory.npz"):
+        assert each.read([target], 1) == [0 if generated else again]
+
+
+@pytest.mark.parametrize("rate", [4, -4])
+def test_of_frames_whose_depth_lags_a_turn_those_that_turned_like_the_cameras_win(rate):
+    def turn(rate):
+        return [camera_at(yaw=rate * step) for step in range(-6, 7)]
+
+    memory = SurfelMemory()
+    for way in 4, -4:
+        for camera in turn(way):
+            [(_, depth)] = facing([wall(2)], [camera.at(camera.pose @ camera_at(yaw=-2 * way).pose)])
+            memory.write(camera, depth)
+    [view] = memory.read(turn(rate)[5:9], 1)
+    assert view // 13 == (rate < 0)
+
+
 def test_of_two_views_that_cover_all_the_sharper_wins():
     memory = filled(facing([wall(3)], [camera_at(z=-9), camera_at(z=-0.5), camera_at(z=-7)]))
     assert memory.read([camera_at()], 1) == [1]

@@ -4,6 +4,7 @@ from itertools import islice
 
 import numpy as np
 
+from vmem.memory.index import Index
 from vmem.memory.layout import NONE, SLOTS, kernel
 from vmem.memory.poses import smallest
 from vmem.memory.query import Query
@@ -15,13 +16,23 @@ FIRST_BONUS = 0.005  # the bonus, per point, of the first view to have seen it
 MIN_GAIN = 0.001  # a gain below this share of the points is no reason to pick a view
 OVERLAP = 0.02  # a view that saw this share of the points overlaps the targets
 
+# Each copy of a copy drifts, so among generated views those of the first visit are the truest.
+VISIT = 30  # frames after a point's first sighting, past which a generated view of it is a copy
+COPY_LOSS = 3  # which loses one part in so many of its worth
+ORIGINAL_BONUS, NEAR_POSE = 0.3, 0.3  # per point of a first visit; at that distance, a quarter is left
+
 
 def coverage(query: Query, k: int) -> list[int]:
     """Cover the targets. Spare picks go to the oldest views that overlap them, then to the nearest poses."""
     points, batch = TargetPoints(query.index, query.cameras), min(max(BATCH, k), MAX_GREEDY)
     views, saw, worth = shortlist(query, points, query.nearest(batch), batch)
     least = MIN_GAIN * int(worth.max(0).sum())
-    rows = choose(worth, FIRST_BONUS * first_seen(saw, worth), min(k, MAX_GREEDY), least)
+    bonus = FIRST_BONUS * first_seen(saw, worth)
+    if (copies := copied(query.index, views, saw)) is not None:
+        originals = (worth * ~copies).sum(1, np.int32)
+        bonus += ORIGINAL_BONUS * originals / (1 + query.distances(views) / NEAR_POSE) ** 2
+        worth = worth - worth // COPY_LOSS * copies
+    rows = choose(worth, bonus, min(k, MAX_GREEDY), least)
     overlapping = np.count_nonzero(saw, 1) > OVERLAP * saw.shape[1]
     picks = dict.fromkeys(views[rows[rows != NONE]].tolist() + views[overlapping].tolist())
     if len(picks) < k:
@@ -37,9 +48,13 @@ def shortlist(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`first` and the likeliest views that surfels list, oldest first, with their best `Evidence.weigh`."""
     index, views = query.index, np.array(first, np.int64)
-    frames, evidence = index.frames_of(views)[0], Evidence(len(points.frames))
+    frames, evidence = index.frames_of(views)[0], Evidence(points.starts)
     compared, apart = points.compare(frames), query.frame_distances(frames)
-    evidence.add(*(points.compare(frames) if points.see_past(compared[0], apart) else compared), apart)
+    evidence.add(
+        *(points.compare(frames) if points.see_past(compared[0], apart) else compared),
+        apart,
+        query.unlikeness(frames),
+    )
     listed, ballots = points.listed_views()
     waiting = query.allowed[listed] & (listed != views[:, None]).all(0)
     for _ in range(ROUNDS):
@@ -49,13 +64,21 @@ def shortlist(
         best = rest[smallest(-np.bincount(ballots, weights)[rest], batch)]
         waiting[best], views = False, np.concatenate([views, listed[best]])
         frames = index.frames_of(listed[best])[0]
-        evidence.add(*points.compare(frames), query.frame_distances(frames))
+        evidence.add(*points.compare(frames), query.frame_distances(frames), query.unlikeness(frames))
     saw, worth = evidence.weigh()
     if len(saw) > len(views):
         starts = index.frames_of(views)[1][1:]
         saw, worth = (np.array([rows.max(0) for rows in np.split(part, starts)]) for part in (saw, worth))
     order = np.argsort(views)
     return views[order], saw[order], worth[order]
+
+
+def copied(index: Index, views: np.ndarray, saw: np.ndarray) -> np.ndarray | None:
+    """For each of `views` and each point, whether it can only hold a copy. None if all the views are real."""
+    frames = index.starts[views].astype(np.int32)
+    if not (generated := index.eyes["generated"][frames]).any():
+        return None
+    return (frames * generated)[:, None] > frames[saw.argmax(0)] + VISIT
 
 
 def first_seen(saw: np.ndarray, worth: np.ndarray) -> np.ndarray:

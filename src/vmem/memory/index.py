@@ -51,7 +51,13 @@ class Index:
         arrays = [*vars(self).values(), *vars(self.pose_groups).values(), *chain(*self._undo_log)]
         return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
-    def add(self, cameras: Sequence[Camera], samples: Sequence[np.ndarray], replaces: Sequence[int]) -> int:
+    def add(
+        self,
+        cameras: Sequence[Camera],
+        samples: Sequence[np.ndarray],
+        replaces: Sequence[int],
+        generated: bool = False,
+    ) -> int:
         view, start = self.view_count, self.frame_count
         if view == 0:
             self.origin = cameras[0].position
@@ -62,7 +68,7 @@ class Index:
             if len(known):  # the lower quartile: a step shifts near things most, and half a frame may be sky
                 eye["depth"] = np.partition(known, len(known) // 4)[len(known) // 4]
             codes, eye["base"], eye["shift"] = pack(sample.ravel())
-            eye["view"] = view
+            eye["view"], eye["generated"] = view, generated
             self.eyes[frame], self.depths[frame] = eye, 0
             self.depths[frame, : sample.size] = codes
         try:

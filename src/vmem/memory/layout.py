@@ -33,7 +33,8 @@ EYE = np.dtype(
     [("rotation", "f8", (3, 3)), ("position", "f8", 3)]
     + [(name, "f8") for name in ("fx", "fy", "cx", "cy")]
     + [("width", "i4"), ("height", "i4"), ("view", "i4")]  # the view that a stored frame belongs to
-    + [("depth", "f4"), ("base", "u4"), ("shift", "u4")],  # its typical depth or 0, and see `pack`
+    + [("depth", "f4"), ("base", "u4"), ("shift", "u4")]  # its typical depth or 0, and see `pack`
+    + [("generated", "?")],  # whether what older frames saw too is a copy of theirs
     align=True,
 )
 SURFEL = np.dtype(
@@ -75,7 +76,9 @@ def eye_of(camera: Camera, origin: np.ndarray, stride: int = 1) -> np.record:
     (fx, _, cx), (_, fy, cy), _ = camera.intrinsics.tolist()
     x, y = width / camera.width, height / camera.height
     lens = fx * x, fy * y, cx * x, cy * y
-    return np.array([(camera.rotation, camera.position - origin, *lens, width, height, 0, 0, 0, 0)], EYE)[0]
+    return np.array([(camera.rotation, camera.position - origin, *lens, width, height, 0, 0, 0, 0, 0)], EYE)[
+        0
+    ]
 
 
 def pack(depth: np.ndarray) -> tuple[np.ndarray, int, int]:

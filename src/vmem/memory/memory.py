@@ -75,18 +75,24 @@ class SurfelMemory:
         with self._lock:
             return self._index.nbytes
 
-    def write(self, camera: Camera | Iterable[Camera], depth: Any, replaces: Iterable[int] = ()) -> int:
+    def write(
+        self,
+        camera: Camera | Iterable[Camera],
+        depth: Any,
+        replaces: Iterable[int] = (),
+        generated: bool = False,
+    ) -> int:
         """Add a view with its (H, W) z-depth, and return its index. 0, NaN and infinity mean unknown.
 
         Several cameras, with a depth map for each, make one view. It is retrieved in the place of the views
-        that it `replaces`.
+        that it `replaces`. Where a `generated` view shows a place again, the first visit is preferred.
         """
         if isinstance(camera, Camera):
             camera, depth = [camera], [depth]
         cameras, depths = _cameras(camera), list(depth) if np.iterable(depth) else []
         if not cameras or len(cameras) != len(depths):
             raise VMemError(f"a view needs a depth map for each camera, not {len(depths)} for {len(cameras)}")
-        return self._add(cameras, list(map(self.sample, cameras, depths)), replaces)
+        return self._add(cameras, list(map(self.sample, cameras, depths)), replaces, generated)
 
     @staticmethod
     def sample(camera: Camera, depth: ArrayLike) -> np.ndarray:
@@ -98,10 +104,12 @@ class SurfelMemory:
         )
         return _known(depth[rows[:, None], columns])
 
-    def write_sample(self, camera: Camera, sample: ArrayLike, replaces: Iterable[int] = ()) -> int:
+    def write_sample(
+        self, camera: Camera, sample: ArrayLike, replaces: Iterable[int] = (), generated: bool = False
+    ) -> int:
         """`write`, from what `sample` returned."""
         sample = _known(_depths(sample, grid_shape(_camera(camera)), "depth sample"))
-        return self._add([camera], [sample], replaces)
+        return self._add([camera], [sample], replaces, generated)
 
     def repeat(self, view: int) -> int:
         """Add a view that shows the same image as `view`, and return its index. Reads return the original."""
@@ -132,9 +140,15 @@ class SurfelMemory:
         with self._lock:
             self._index.truncate(min(count, len(self)))
 
-    def _add(self, cameras: Sequence[Camera], samples: Sequence[np.ndarray], replaces: Iterable[int]) -> int:
+    def _add(
+        self,
+        cameras: Sequence[Camera],
+        samples: Sequence[np.ndarray],
+        replaces: Iterable[int],
+        generated: bool,
+    ) -> int:
         with self._lock:
-            return self._index.add(cameras, samples, self._views(replaces, "replace"))
+            return self._index.add(cameras, samples, self._views(replaces, "replace"), bool(generated))
 
     def _read(
         self, cameras: Camera | Iterable[Camera], k: int, exclude: Iterable[int]

@@ -8,6 +8,8 @@ from vmem.camera import Camera
 from vmem.memory.index import Index
 from vmem.memory.poses import distances, smallest
 
+TURN_WEIGHT = 10.0  # a radian a frame between two rates of turn counts as so many between poses
+
 
 class Query:
     def __init__(self, index: Index, cameras: Sequence[Camera], exclude: Sequence[int] = ()) -> None:
@@ -21,6 +23,22 @@ class Query:
     def frame_distances(self, frames: np.ndarray) -> np.ndarray:
         """`pose_distance` from each of `frames` to the nearest camera."""
         return distances(self.index.eyes, frames, self._poses, self.depth)
+
+    def unlikeness(self, frames: np.ndarray) -> np.ndarray:
+        """(frames, cameras) distances of poses, plus the difference in how the two were turning.
+
+        Blur, a rolling shutter and depth that lags its pose all displace a frame by the rate of its turn.
+        """
+        eyes, rotations = self.index.eyes["rotation"], self._poses[:, :3, :3]
+        apart = np.array(
+            [distances(self.index.eyes, frames, pose[None], self.depth) for pose in self._poses]
+        ).T
+        if len(rotations) > 1:
+            later = np.clip(frames, 1, self.index.frame_count - 1)
+            theirs, ours = eyes[later] @ eyes[later - 1].mT, rotations[1:] @ rotations[:-1].mT
+            unlike = np.square(theirs[:, None] - np.concatenate([ours[:1], ours])).sum(axis=(2, 3))
+            apart += TURN_WEIGHT * np.sqrt(unlike / 2)
+        return apart
 
     def distances(self, views: np.ndarray) -> np.ndarray:
         """The same for the nearest frame of each of `views`."""

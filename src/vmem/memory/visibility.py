@@ -14,6 +14,7 @@ AGREE = 0.17  # a view within this share of a point's depth counts as measuring 
 QUALITY = 0.05  # the share of a point's worth that depends on how well a view saw it
 OUTVOTED = 3.0  # a point is not there if the views that see past it have this many times the weight
 MIN_OUTVOTED = 0.15  # fewer such points than this share hide no view, and are not worth a second look
+FOCUS = 4  # the power of a frame's weight by which it counts towards a point's depth
 PROBES = 4  # a frame is tested for being hidden at this many points squared
 
 # The rows of the table of points: the position, the normal, the unit ray from the target camera, the width
@@ -28,10 +29,12 @@ class TargetPoints:
         self.index = index
         self.splats = [index.splat(camera) for camera in cameras]
         self.pixels = sum(drawn.size for _, _, drawn in self.splats)
-        self.centre, count = cameras[0].position - index.origin, 0
+        self.centre, self.starts = cameras[0].position - index.origin, np.zeros(len(cameras) + 1, np.int64)
+        """Where each camera's points start, and then their number."""
         points, frames = np.empty((ROWS, self.pixels), np.float32), np.empty((self.pixels, SLOTS), np.int32)
-        for eye, _, drawn in self.splats:
-            count = _lift(index.surfels, eye, drawn, self.centre, points, frames, count)
+        for n, (eye, _, drawn) in enumerate(self.splats):
+            count = _lift(index.surfels, eye, drawn, self.centre, points, frames, self.starts[n])
+            self.starts[n + 1] = count
         self.table = np.ascontiguousarray(points[:, :count])
         self.frames = frames[:count]  # those that each point's surfel lists
 
@@ -176,24 +179,27 @@ class Evidence:
     to be there, so that no one frame's errors decide what the others saw.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, starts: np.ndarray) -> None:
+        self._starts = starts
         self._batches: list[tuple[np.ndarray, np.ndarray]] = []
-        self._sums = np.zeros((4, count), np.float32)
+        self._sums = np.zeros((5, starts[-1]), np.float32)
 
     @property
     def sightings(self) -> np.ndarray:
         """How many frames have seen each point."""
-        return self._sums[3]
+        return self._sums[4]
 
-    def add(self, ratio: np.ndarray, quality: np.ndarray, distances: np.ndarray) -> None:
-        """Count frames in, from `TargetPoints.compare` and their poses' distances from the targets."""
+    def add(
+        self, ratio: np.ndarray, quality: np.ndarray, distances: np.ndarray, unlikeness: np.ndarray
+    ) -> None:
+        """Count frames in, from `TargetPoints.compare` and the query's two measures of their poses."""
         self._batches.append((ratio, quality))
-        _tally(ratio, _pose_weights(distances), *self._sums)
+        _tally(ratio, _pose_weights(distances), _pose_weights(unlikeness) ** FOCUS, self._starts, self._sums)
 
     def weigh(self) -> tuple[np.ndarray, np.ndarray]:
         """Two (frames, points) arrays: whether the frame saw the point, and what that is worth, up to 255."""
-        support, total, doubt, _ = self._sums
-        scale = np.divide(support, total, out=np.ones_like(support), where=support > 0)
+        weight, total, support, doubt, _ = self._sums
+        scale = np.divide(weight, total, out=np.ones_like(support), where=support > 0)
         likely = np.divide(255 * support, support + doubt, out=np.zeros_like(support), where=support > 0)
         shape, row = (sum(len(ratio) for ratio, _ in self._batches), len(scale)), 0
         saw, worth = np.empty(shape, np.bool_), np.empty(shape, np.uint8)
@@ -205,23 +211,21 @@ class Evidence:
 
 @kernel
 def _tally(
-    ratio: np.ndarray,
-    weights: np.ndarray,
-    support: np.ndarray,
-    total: np.ndarray,
-    doubt: np.ndarray,
-    sightings: np.ndarray,
+    ratio: np.ndarray, nearness: np.ndarray, focused: np.ndarray, starts: np.ndarray, sums: np.ndarray
 ) -> None:
     zero, one, agree = np.float32(0), np.float32(1), np.float32(AGREE)
+    weights, totals, support, doubt, sightings = sums[0], sums[1], sums[2], sums[3], sums[4]
     for frame in range(len(ratio)):
-        weight = weights[frame]
-        for i in range(len(support)):
-            value = ratio[frame, i]
-            agrees = np.float32(abs(value - one) < agree)
-            support[i] += weight * agrees
-            total[i] += weight * value if agrees else zero
-            doubt[i] += weight * np.float32((value == zero) | (value >= one + agree))
-            sightings[i] += agrees
+        for target in range(len(starts) - 1):
+            near, weight = nearness[frame], focused[frame, target]
+            for i in range(np.uint64(starts[target]), np.uint64(starts[target + 1])):
+                value = ratio[frame, i]
+                agrees = np.float32(abs(value - one) < agree)
+                weights[i] += weight * agrees
+                totals[i] += weight * value if agrees else zero
+                support[i] += near * agrees
+                doubt[i] += near * np.float32((value == zero) | (value >= one + agree))
+                sightings[i] += agrees
 
 
 @kernel

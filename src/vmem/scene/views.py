@@ -101,7 +101,7 @@ class Views:
         else:
             if rival := next(self.at(view.camera, requested=False), None):
                 hidden = [view if rival.is_photo else rival]
-            self.memory.write_sample(view.camera, store.sample_of(view))
+            self.memory.write_sample(view.camera, store.sample_of(view), generated=True)
         self._poses.add(view)
         self._indexed.append((view, hidden))
         for other in hidden:
