@@ -7,7 +7,7 @@ import numpy as np
 
 from vmem.camera import Camera
 from vmem.captures.bundle import MATCHES, Link
-from vmem.captures.stations import Station, Warp, grey, sampled
+from vmem.captures.stations import Station, Warp, grey, sampled, shrunk
 
 MIN_SIDE = 32
 """Pixels, below which a photo is not matched."""
@@ -17,6 +17,8 @@ _FAINT = 0.6  # grey levels per pixel, below which a gradient is noise
 _ALIKE = 0.75  # the correlation of patches that match
 _CORNER_DOUBT, _EDGE_DOUBT = 0.5, 30.0  # pixels; the second is along a straight edge
 _SEED_DOUBT = 1.5  # pixels
+_FIXED = 2.0  # pixels of doubt, below which a match is a corner
+_FLOW_SIDE = 128  # pixels along the longer side
 _KEYPOINTS = 1200
 _RATIO = 0.95  # of the nearest descriptor's distance to the second nearest's
 _SUPPORT = 2  # other matches that must move as a match's scale and angle predict
@@ -204,6 +206,28 @@ def by_descriptor(first: Station, second: Station) -> Seeds:
     agrees = is_near & (np.abs(actual - expected) < 0.35 * np.abs(expected))
     kept = (agrees & agrees.T).sum(axis=1) >= _SUPPORT
     return a[kept, :2] + 0.5, b[kept, :2] + 0.5
+
+
+def by_flow(first: Station, second: Station) -> Seeds:
+    """Landmarks carried by coarse optical flow. It follows outlines, where descriptors find nothing."""
+    sides = [np.array(station.camera.shape[::-1]) for station in (first, second)]
+    if not np.isclose(*(width / height for width, height in sides), rtol=0.1):
+        return np.empty((0, 2)), np.empty((0, 2))
+    size = tuple(np.maximum(sides[0] * _FLOW_SIDE // sides[0].max(), MIN_SIDE).tolist())
+    here, there = (shrunk(station.kept("grey"), size) for station in (first, second))
+    method = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    method.setFinestScale(0)
+    start = first.kept("landmarks")[:, :2] + 0.5
+    points = start * size / sides[0] - 0.5
+    onward = at(method.calc(here, there, None), points)
+    returns = np.linalg.norm(onward + at(method.calc(there, here, None), points + onward), axis=1) < 1.5
+    return start[returns], ((points + onward + 0.5) * sides[1] / size)[returns]
+
+
+def corners(link: Link) -> int:
+    """How many of its matches are fixed in both directions. The others can slide along an edge."""
+    is_fixed = np.linalg.eigvalsh(link.covariances[0])[:, 1] < _FIXED**2
+    return int(np.count_nonzero(is_fixed & (link.weights[0] > 0)))
 
 
 def resemblance(stations: list[Station]) -> np.ndarray:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from vmem.camera import pose_distance
 from vmem.captures import matching
 from vmem.captures.bundle import Bundle, Lenses, Link, Links
 from vmem.captures.matching import Seeds
@@ -20,8 +21,10 @@ _MIN_SEEDS = 6
 _SEED_TOLERANCE = 0.025  # as a share of the longer side; wide, since depth and lens are still rough
 _INLIER = 2.0  # standard deviations
 _PROOF, _PROOF_SHARE = 20, 0.3  # the inliers that prove an overlap, and their share of the points looked for
+_CORNERS = 8  # among them, since straight edges alone also fit a box from another side
 _NEIGHBOURS = 5  # that each photo is matched with, once the cameras are roughly known
 _MIN_OVERLAP, _WIDEST, _WIDE = 0.25, 45.0, 24.0  # a share; degrees between lines of sight
+_SAME = 0.15  # `pose_distance` within which two ties agree
 _TRACKED = 0.1  # the cost of a tie that was tracked, which no look-alike can have faked
 _BROKEN = 3.0  # the median error of a link that the others contradict
 
@@ -47,7 +50,8 @@ def place(stations: list[Station], lenses: Lenses, tracks: Mapping[Pair, Seeds],
     def tie(pair: Pair) -> _Tie | None:
         both = stations[pair[0]], stations[pair[1]]
         tracked = _tie(both, tracks[pair], is_tracked=True) if pair in tracks else None
-        return tracked or _tie(both, matching.by_descriptor(*both))
+        found = tracked or _tie(both, matching.by_descriptor(*both))
+        return found if found or len(stations) > _ALL_PAIRS else _tie_by_flow(*both)
 
     pairs = _candidates(stations)
     ties = {
@@ -137,10 +141,20 @@ def _tie(pair: tuple[Station, Station], seeds: Seeds, is_tracked: bool = False) 
         errors = bundle.errors({(0, 1): found.link})
         good = round(found.found * (errors < _INLIER).sum() / np.isfinite(errors).sum())
         is_sound = _is_proof(2 * good if is_tracked else good, found.tried)
+        is_sound &= is_tracked or matching.corners(found.link) >= _CORNERS
         tie = _Tie(found.link, bundle.cameras[1].pose, good) if is_sound else None
         if good > 2 * _PROOF and good > 1.5 * _PROOF_SHARE * found.tried:
             break  # beyond doubt, so it is not matched again
     return tie
+
+
+def _tie_by_flow(first: Station, second: Station) -> _Tie | None:
+    """Flow always finds something, so the pose must come out the same from either photo."""
+    there = _tie((first, second), matching.by_flow(first, second))
+    back = there and _tie((second, first), matching.by_flow(second, first))
+    if there and back and pose_distance(there.relative @ back.relative, np.eye(4), first.typical) < _SAME:
+        return there
+    return None
 
 
 def _is_proof(good: int, tried: int) -> bool:

@@ -21,6 +21,7 @@ Report = Callable[[str, float, int], object]
 """Told the name of a stage, and how much of how much of it is done. It cancels the work by raising."""
 
 PIXELS = 120_000  # of a working copy; about what the depth networks see
+_MANY, _FEWEST_PIXELS = 50, 64_000
 READ_SIZE = 200  # for `read_photo`, which then gives enough pixels for one
 KNOTS = 4  # along each side of a correction's grid
 TERMS = KNOTS**2
@@ -30,8 +31,10 @@ _DRIFT_GRID = 32
 _PROBES = 8  # points along each side by which overlap is measured
 
 
-def working_size(width: int, height: int) -> tuple[int, int]:
-    scale = min(1.0, math.sqrt(PIXELS / (width * height)))
+def working_size(width: int, height: int, count: int = 1) -> tuple[int, int]:
+    """For one of `count` photos. Many lie close together, and so can do with fewer pixels each."""
+    pixels = min(max(PIXELS * _MANY / count, _FEWEST_PIXELS), PIXELS)
+    scale = min(1.0, math.sqrt(pixels / (width * height)))
     return max(round(width * scale), 1), max(round(height * scale), 1)
 
 

@@ -55,9 +55,9 @@ class Job:
             [frame] = self.parts.estimate(references, [Frame(image)], [camera])
         return np.nan_to_num(np.asarray(frame.depth, np.float32), posinf=0)
 
-    def station(self, number: int, image: np.ndarray, whole: Camera) -> Station:
-        """The working copy of a photo, with estimated depth."""
-        camera = whole.resized(*working_size(image.shape[1], image.shape[0]))
+    def station(self, number: int, image: np.ndarray, whole: Camera, count: int = 1) -> Station:
+        """The working copy of one of `count` photos, with estimated depth."""
+        camera = whole.resized(*working_size(image.shape[1], image.shape[0], count))
         image = shrunk(image, camera.shape[::-1])
         return Station(self.folder / str(number), camera, image, self.estimate(image, camera))
 

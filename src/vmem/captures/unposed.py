@@ -133,7 +133,7 @@ def _survey(picks: list[_Pick], fov: float | None, job: Job) -> tuple[Survey, li
         """The working copy, and what tells its lens from others."""
         photo = read_photo(pick.path, READ_SIZE)
         whole = Camera.from_fov(*photo.shape[::-1], (photo.fov or _GUESSED_FOV) if fov is None else fov)
-        station = job.station(pick.number, photo.image, whole)
+        station = job.station(pick.number, photo.image, whole, len(picks))
         station.motion += np.mean(pick.motions, axis=0) if pick.motions else 0
         return station, (round(max(photo.shape) / min(photo.shape), 1), photo.fov and round(photo.fov))
 

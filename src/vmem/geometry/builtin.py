@@ -11,7 +11,7 @@ from vmem.geometry import dinov2, head, refine
 from vmem.models import devices
 from vmem.view import View
 
-PATCHES = 600
+PATCHES = 350, 600  # about the range that the head was trained on
 
 
 class Builtin:
@@ -30,7 +30,8 @@ class Builtin:
 
     @torch.inference_mode()
     def estimate(self, image: np.ndarray, camera: Camera) -> np.ndarray:
-        cells = self.network(self.backbone(dinov2.pixels(image, PATCHES), head.LAYERS).float())[0].numpy()
+        pixels = dinov2.pixels(image, dinov2.patches_in(image, *PATCHES))
+        cells = self.network(self.backbone(pixels, head.LAYERS).float())[0].numpy()
         return refine.refine(image, cells, head.stretch(camera))
 
 

@@ -18,6 +18,7 @@ from vmem.view import Geometry, View
 
 REPO = "depth-anything/Depth-Anything-V2-Small-hf"
 _SIDE = 37  # patches along the shorter side, as in its training
+_FEWEST = 600  # patches in all, for a small image
 _ZERO = 5e-3  # the share of the largest output that counts as 0, which marks the farthest thing, sky or not
 _HORIZON = 5  # times the typical depth: where the fit puts 0 beyond this, it is sky
 _AGREEMENT = 1.25  # the factor within which stored depth confirms a wall
@@ -91,7 +92,8 @@ def network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
     @torch.inference_mode()
     def inverse(image: np.ndarray) -> np.ndarray:
         shape = image.shape[:2]
-        pixels = dinov2.pixels(image, round(_SIDE**2 * min(max(shape) / min(shape), 2)))
+        most = round(_SIDE**2 * min(max(shape) / min(shape), 2))
+        pixels = dinov2.pixels(image, dinov2.patches_in(image, _FEWEST, most))
         with devices.explaining_memory("close other programs that use the GPU, or use --geometry builtin"):
             predicted = model(pixels.to(device)).predicted_depth.cpu()
         return F.interpolate(predicted[None], shape, mode="bilinear")[0, 0].numpy()

@@ -17,6 +17,11 @@ _HEAD_WIDTH = 64
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def patches_in(image: np.ndarray, least: int, most: int) -> int:
+    """How many patches to cut an image into. Enlarging a small one costs time, and shows nothing more."""
+    return min(max(image.shape[0] * image.shape[1] // PATCH**2, least), most)
+
+
 def pixels(image: np.ndarray, patches: int) -> Tensor:
     """An H×W×3 image as normalised (1, 3, h, w) input of nearly its shape, in about `patches` patches."""
     aspect = np.clip(image.shape[1] / image.shape[0], 1 / 16, 16)

@@ -49,11 +49,9 @@ def shortlist(
     """`first` and the likeliest views that surfels list, oldest first, with their best `Evidence.weigh`."""
     index, views = query.index, np.array(first, np.int64)
     frames, evidence = index.frames_of(views)[0], Evidence(points.starts)
-    compared, apart = points.compare(frames), query.frame_distances(frames)
+    compared, (apart, unlike) = points.compare(frames), query.unlikeness(frames)
     evidence.add(
-        *(points.compare(frames) if points.see_past(compared[0], apart) else compared),
-        apart,
-        query.unlikeness(frames),
+        *(points.compare(frames) if points.see_past(compared[0], apart) else compared), apart, unlike
     )
     listed, ballots = points.listed_views()
     waiting = query.allowed[listed] & (listed != views[:, None]).all(0)
@@ -64,7 +62,7 @@ def shortlist(
         best = rest[smallest(-np.bincount(ballots, weights)[rest], batch)]
         waiting[best], views = False, np.concatenate([views, listed[best]])
         frames = index.frames_of(listed[best])[0]
-        evidence.add(*points.compare(frames), query.frame_distances(frames), query.unlikeness(frames))
+        evidence.add(*points.compare(frames), *query.unlikeness(frames))
     saw, worth = evidence.weigh()
     if len(saw) > len(views):
         starts = index.frames_of(views)[1][1:]

@@ -1,6 +1,7 @@
 """One read's question: the target cameras, and which views may answer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -24,21 +25,23 @@ class Query:
         """`pose_distance` from each of `frames` to the nearest camera."""
         return distances(self.index.eyes, frames, self._poses, self.depth)
 
-    def unlikeness(self, frames: np.ndarray) -> np.ndarray:
-        """(frames, cameras) distances of poses, plus the difference in how the two were turning.
+    def unlikeness(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`frame_distances`, and for each frame and camera their distance plus how differently they turned.
 
         Blur, a rolling shutter and depth that lags its pose all displace a frame by the rate of its turn.
         """
-        eyes, rotations = self.index.eyes["rotation"], self._poses[:, :3, :3]
-        apart = np.array(
-            [distances(self.index.eyes, frames, pose[None], self.depth) for pose in self._poses]
-        ).T
-        if len(rotations) > 1:
-            later = np.clip(frames, 1, self.index.frame_count - 1)
-            theirs, ours = eyes[later] @ eyes[later - 1].mT, rotations[1:] @ rotations[:-1].mT
-            unlike = np.square(theirs[:, None] - np.concatenate([ours[:1], ours])).sum(axis=(2, 3))
-            apart += TURN_WEIGHT * np.sqrt(unlike / 2)
-        return apart
+        eyes = self.index.eyes[: self.index.frame_count]
+        ours, weights = self._motions
+        differences = _motions(eyes["rotation"], eyes["position"], frames)[:, None] - ours
+        turned, moved, turning = np.sqrt(np.square(differences) @ weights).transpose(2, 0, 1)
+        return (turned + moved).min(axis=1), turned + moved + turning
+
+    @cached_property
+    def _motions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The cameras', and what sums their squares into three distances. A lone camera has no turn."""
+        poses, count = self._poses, len(self._poses)
+        weights = np.diag([1 / 2, self.depth**-2, TURN_WEIGHT**2 / 2 * (count > 1)]).repeat((9, 3, 9), axis=0)
+        return _motions(poses[:, :3, :3], poses[:, :3, 3], np.arange(count)), weights
 
     def distances(self, views: np.ndarray) -> np.ndarray:
         """The same for the nearest frame of each of `views`."""
@@ -66,3 +69,10 @@ class Query:
         best = within[smallest(apart[within], count * self.index.longest_view)]
         views = dict.fromkeys(self.index.eyes["view"][frames[best]].tolist())
         return list(views)[:count], apart[best].max(initial=0)
+
+
+def _motions(rotations: np.ndarray, positions: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """(chosen, 21): a rotation, a position, and the turn from the pose before or else to the next."""
+    later = np.minimum(np.maximum(chosen, 1), len(rotations) - 1)
+    turns = rotations[later] @ rotations[later - 1].mT
+    return np.concatenate([rotations[chosen].reshape(-1, 9), positions[chosen], turns.reshape(-1, 9)], axis=1)

@@ -192,7 +192,7 @@ class Evidence:
     def add(
         self, ratio: np.ndarray, quality: np.ndarray, distances: np.ndarray, unlikeness: np.ndarray
     ) -> None:
-        """Count frames in, from `TargetPoints.compare` and the query's two measures of their poses."""
+        """Count frames in, from `TargetPoints.compare` and `Query.unlikeness`."""
         self._batches.append((ratio, quality))
         _tally(ratio, _pose_weights(distances), _pose_weights(unlikeness) ** FOCUS, self._starts, self._sums)
 

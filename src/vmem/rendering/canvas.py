@@ -11,7 +11,7 @@ from vmem.rendering.kernel import in_bands, kernel
 from vmem.rendering.sampling import CATMULL_ROM, place, sample
 from vmem.rendering.source import Source, sees_past
 
-_FRONT_BIAS = 8.0  # in a cross-fade between two different surfaces, the nearer counts this many times more
+_FRONT_BIAS = 2.0  # in a cross-fade, a surface counts by its nearness cubed, up to this ratio of nearness
 _WORTH_THREADS = 150_000  # pixels
 _BLOCK = 192, 256  # rows and columns of the blocks in which holes are boxed
 
@@ -113,8 +113,7 @@ def _paint(
     nearness: np.ndarray,
     owner: np.ndarray,
 ) -> None:
-    front = fade * _FRONT_BIAS / (fade * _FRONT_BIAS + 1 - fade)
-    behind = fade / (fade + (1 - fade) * _FRONT_BIAS)
+    share, most = np.float32(fade), np.float32(_FRONT_BIAS)
     columns, transfer = layer.shape[1], back.copy()  # a copy, which the compiler knows will not change
     address, table = np.int64(words.ctypes.data), np.int64(weights.ctypes.data)
     us, vs = np.empty(columns, np.int32), np.empty(columns, np.int32)
@@ -128,7 +127,9 @@ def _paint(
             q, old = new[x], shown[x]
             u, v, _ = tiles.carry(transfer, left + x + 0.5, top + y + 0.5, q)
             us[x], vs[x] = place(u, words.shape[1]), place(v, words.shape[0])
-            mixed = front if q > old * tiles.EDGE else behind if old > q * tiles.EDGE else fade
+            ratio = min(max(q / max(old, np.float32(1e-30)), np.float32(1) / most), most)
+            weight = share * ratio * ratio * ratio
+            mixed = weight / (weight + np.float32(1) - share)
             opacities[x] = 0.0 if q == 0 else 1.0 if old == 0 else mixed
         for x in range(columns):
             if opacities[x] > 0:

@@ -14,6 +14,7 @@ from vmem.rendering.spread import bilinear, spread
 from vmem.view import View
 
 _FEW_HOLES = 0.001  # a share of the pixels that is not worth another view
+_NEAREST = 4  # views that are looked at. Past the second only photos are drawn, and only into holes
 _BRIEF = 4  # times shorter is the cross-fade to a view that was reprojected from the others
 _PROBES, _MARGIN = 256, 0.1  # holes that are looked for in a view, and how far outside its frame
 _NEARNESS = np.array([0, *np.geomspace(1 / 16, 4, 13)])  # tried for them, times the nearest that is drawn
@@ -53,7 +54,7 @@ def draw(
     retrieve: Callable[[Sequence[Camera]], Sequence[View]],
 ) -> tuple[Canvas, list[View]]:
     """Cross-fades the two nearest views, and takes what neither saw from the memory. Gives those drawn."""
-    views, distances = zip(*islice(nearest, 3), strict=True)
+    views, distances = zip(*islice(nearest, _NEAREST), strict=True)
     # A view's weight falls to 0 as the third nearest overtakes it, so that none pops in or out.
     first, second, third = 1 / np.maximum([*distances, np.inf, np.inf][:3], 1e-9)
     canvas, drawn = Canvas(camera), list(views[:2])
@@ -64,7 +65,7 @@ def draw(
             fade = max(0.0, 0.5 - _BRIEF * (0.5 - fade))
         canvas.add(source_of(views[1]), fade=fade)
     if _has_holes(canvas):
-        for view in retrieve([camera]):
+        for view in [*(view for view in views[2:] if view.is_photo), *retrieve([camera])]:
             if view not in drawn and _has_holes(canvas) and _may_fill(canvas, view.camera):
                 canvas.add(source_of(view))
                 drawn.append(view)
