@@ -72,6 +72,10 @@ def test_the_splat_equals_casting_every_ray_at_every_disc(seed):
         ):
             if (key := keys[i]) > expected[pixel]:
                 break
+            z = (centres[i] - camera.position) @ camera.rotation[:, 2]
+            if spreads[i] * surfels["radius"][i] * camera.resized(*depth.shape[::-1]).intrinsics[0, 0] < z:
+                expected[pixel] = key
+                continue
             source, *later = (frame for frame in surfels["frames"][i] if frame >= 0)
             looks = [look_up(views[frame][0], index.depth_of(frame), points[i]) for frame in later[::2]]
             if any(inside and measured > SEE_THROUGH * z for _, z, inside, measured in looks):

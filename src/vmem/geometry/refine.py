@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 from PIL import Image
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
+from scipy import ndimage
+from scipy.linalg import solveh_banded
 from scipy.special import expit
 
 from vmem.camera import Camera
@@ -72,22 +72,25 @@ def integrate(cells: np.ndarray, colours: np.ndarray, solid: np.ndarray) -> np.n
     alike = np.exp(-np.linalg.norm(colours[i] - colours[j], axis=1) / _COLOUR)
     strength = (plane**2 + _COLOUR_LINK * alike + _LEAST_LINK) * solid[i] * solid[j]
 
-    identity = sparse.eye_array(len(rough), format="csr")
-    difference = identity[j] - identity[i]
-
     def solve(weight: np.ndarray, wanted: np.ndarray, pull: np.ndarray, anchor: np.ndarray) -> np.ndarray:
-        matrix = difference.T @ sparse.diags_array(weight) @ difference + sparse.diags_array(pull)
-        return spsolve(matrix.tocsc(), difference.T @ (weight * wanted) + pull * anchor)
+        count, flow = len(rough), weight * wanted
+        bands = np.zeros((columns + 1, count), order="F")
+        bands[0], bands[j - i, i] = (
+            pull + np.bincount(i, weight, count) + np.bincount(j, weight, count),
+            -weight,
+        )
+        aims = pull * anchor + np.bincount(j, flow, count) - np.bincount(i, flow, count)
+        return solveh_banded(bands, aims, overwrite_ab=True, lower=True, check_finite=False)
 
     depth, pull = rough, np.full(len(rough), _ANCHOR)
     for step in _STEP * np.array(_ANNEALING):
-        weight = strength / (1 + ((difference @ depth - wanted) / step) ** 2)
+        weight = strength / (1 + ((depth[j] - depth[i] - wanted) / step) ** 2)
         depth = solve(weight, wanted, pull, rough)
 
     # Put the large planes right, and let what stands on them follow.
     labels, fitted = planes(depth, normals, rays, (solid & (flat > 0.5)).reshape(rows, columns))
     together = (labels[i] == labels[j]) & (labels[i] > 0)
-    wanted = np.where(together, difference @ fitted, difference @ depth)
+    wanted = np.where(together, fitted[j] - fitted[i], depth[j] - depth[i])
     depth = solve(
         np.where(together, _PLANE_LINK, weight), wanted, np.where(labels > 0, _PLANE_ANCHOR, pull), fitted
     )
@@ -139,8 +142,10 @@ def enlarge(inverse: np.ndarray, colours: np.ndarray, finer: np.ndarray) -> np.n
     after = np.stack([p[2:, 1:-1] - inverse, p[1:-1, 2:] - inverse], -1)
     # The gentler of the two differences, so that no slope reaches across an edge.
     slopes = np.clip(0, np.minimum(before, after), np.maximum(before, after))
-    around = np.ones((7, 7), np.uint8)
-    is_edge = cv2.dilate(inverse, around) > cv2.erode(inverse, around) * (1 + 2 * _STEP)
+    bends = np.abs(after - before)
+    is_edge = (
+        cv2.dilate((bends[..., 0] + bends[..., 1] > _STEP * inverse).view(np.uint8), np.ones((5, 5))) > 0
+    )
     out = np.empty(finer.shape[:2], np.float32)
     in_bands(
         lambda first, last: _choose(inverse, slopes, is_edge, colours, finer, first, last, out), len(out)
@@ -161,7 +166,7 @@ def _choose(
 ) -> None:
     """Nearby coarse pixels offer their planes. The weighted median picks a surface, which is averaged."""
     (rows, columns), (height, width, _) = inverse.shape, finer.shape
-    offers, near, votes = np.empty(36), np.empty(36), np.empty(36)
+    offers, near, votes = np.empty(36, np.float32), np.empty(36, np.float32), np.empty(36, np.float32)
     for row in range(first, last):
         y = (row + 0.5) * rows / height - 0.5
         for column in range(width):
@@ -185,7 +190,7 @@ def _choose(
             if high > low * (1 + 2 * _STEP):
                 least = 1e30
                 for a in range(count):
-                    cost = 0.0
+                    cost = np.float32(0)
                     for b in range(count):
                         cost += votes[b] * abs(offers[a] - offers[b])
                     if cost < least:

@@ -216,9 +216,9 @@ def splat(
 ) -> None:
     """Draw the trusted surfels with a depth test, into `depth` (infinite at first) and `drawn` (indices).
 
-    A disc counts as one radius further than it is, so that of two on one surface the finer wins, and it is
-    trimmed to the outline that its frames saw. A cube that looks smaller than a pixel is drawn as its oldest
-    surfel, enlarged.
+    A disc counts as one radius further than it is, so that of two on one surface the finer wins, and unless
+    that is under a pixel it is trimmed to the outline that its frames saw. A cube that looks smaller than a
+    pixel is drawn as its oldest surfel, enlarged.
     """
     stack[0], size = 0, np.int64(1)
     per_column, per_row = 1 / eye.fx, 1 / eye.fy
@@ -260,6 +260,9 @@ def splat(
                     key = hit * push + surfel.radius
                     inside = (hit * u - x) ** 2 + (hit * v - y) ** 2 + (hit - z) ** 2 <= radius**2
                     if not (inside & (hit > 0) & (key < depth[row, column])):
+                        continue
+                    if not tiny and radius * eye.fx < z:
+                        depth[row, column], drawn[row, column] = key * (1 - TIE), index
                         continue
                     px, py, pz = to_world(eye, hit * u, hit * v, hit)
                     measured = behind_disc(surfel, eyes, depths, px, py, pz)

@@ -6,8 +6,8 @@ import numpy as np
 
 from vmem.memory.layout import EYE, kernel, pixel, to_eye
 
-BLOCK, GROUP = 4096, 32  # frames that are sorted into groups together, and frames in a group
-MERGED = 8  # sorting so many blocks together gives tighter groups, and takes about 20 ms
+BLOCK, GROUP = 1024, 32  # frames that are sorted into groups together, and frames in a group
+MERGED = 32  # sorting so many blocks together gives tighter groups, and takes about 20 ms
 
 
 class PoseGroups:
