@@ -121,7 +121,10 @@ def _paint(
     for y in range(layer.shape[0]):  # in three loops, of which the first and last are vectorised
         new, colours = layer[y], image[y].reshape(-1)[3 * left :]
         shown, owners = nearness[y, left : left + columns], owner[y, left : left + columns]
-        if fade == 0 and shown.all():
+        holes = 0
+        for x in range(columns):
+            holes += shown[x] == 0
+        if fade == 0 and holes == 0:
             continue
         for x in range(columns):
             q, old = new[x], shown[x]

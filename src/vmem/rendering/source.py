@@ -6,7 +6,7 @@ import numpy as np
 
 from vmem.camera import Camera
 from vmem.rendering import sampling, tiles
-from vmem.rendering.kernel import inline, kernel
+from vmem.rendering.kernel import kernel, part
 from vmem.rendering.spread import spread
 from vmem.view import View, typical_depth
 
@@ -65,7 +65,7 @@ def _widen_foreground(nearness: np.ndarray) -> np.ndarray:
     return out
 
 
-@inline
+@part
 def sees_past(nearness: np.ndarray, transfer: np.ndarray, x: float, y: float, q: float) -> bool:
     """Whether a source looks through the point at (x, y) with nearness `q` in another camera."""
     u, v, there = tiles.carry(transfer, x, y, q)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vmem.rendering.kernel import inline, kernel
+from vmem.rendering.kernel import kernel, part
 
 
 def spread(values: np.ndarray, weights: np.ndarray, reach: float = np.inf) -> np.ndarray:
@@ -54,7 +54,7 @@ def _refine(coarse: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.n
     return out
 
 
-@inline
+@part
 def bilinear(values: np.ndarray, x: float, y: float, channel: int) -> float:
     rows, columns = values.shape[:2]
     x, y = min(max(x - 0.5, 0.0), columns - 1.0), min(max(y - 0.5, 0.0), rows - 1.0)

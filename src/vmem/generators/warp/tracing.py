@@ -17,7 +17,7 @@ REACH = 2
 """How many rooms away a view through doorways goes."""
 UNDECIDED = -1
 """The slot of a section that has no texture yet."""
-FLOOR_SLOT, TOP_SLOT, FLOOR_GRAIN, TOP_GRAIN, WALL_GRAIN, FIRST_SECTION = range(6)
+FLOOR_SLOT, TOP_SLOT, FLOOR_GRAIN, TOP_GRAIN, WALL_GRAIN, FIRST_SECTION = np.arange(6)
 """Rows of the table of textures."""
 
 SHAPE = np.dtype(
@@ -34,6 +34,8 @@ SHAPE = np.dtype(
 )
 """What the tracer knows of a place and a camera. `across` and `along` count a wall's sections."""
 
+# Levels of a texture. As plain integers these and the slots would each have a function compiled anew.
+_WHOLE, _HALF, _EIGHTH = np.array([0, 1, 3])
 _SEARCH = 4  # halvings that find a ray's way through the relief
 _CORNER_REACH = 0.3  # eye heights over which a room darkens into its corners
 _DOME = 0.25  # 0 would be a flat sky, whose clouds shrink to nothing at the horizon
@@ -70,7 +72,7 @@ def _grain(textures: np.ndarray, weights: int, slot: int, x: float, y: float, fo
         if footprint > 1.6:
             break
         u, v = x * scale, y * scale
-        value = _texel(textures, weights, slot, 0, u - math.floor(u), v - math.floor(v))[0]
+        value = _texel(textures, weights, slot, _WHOLE, u - math.floor(u), v - math.floor(v))[0]
         total += (value - 128) * min((1.6 - footprint) / 0.6, 0.65)
         x, y, scale = y + 0.37 / scale, x, scale * 2.2
     return total
@@ -191,7 +193,7 @@ def trace(
                         section = int(along)
                         met[i, j, section] = True
                         fourth = _texel(
-                            textures, weights, max(slots[i, j, section], 0), 1, along - section, down
+                            textures, weights, max(slots[i, j, section], 0), _HALF, along - section, down
                         )[3]
                         deep = out - 1 + s.relief * max(fourth - SOLID, 0.0) / (255 - SOLID)
                         if search == 0 and deep < 0.004:
@@ -295,7 +297,9 @@ def trace(
                         )
                         if out > 1 - s.relief:
                             # From elsewhere, the outline of a tree would show where the tree is not.
-                            around = _texel(textures, weights, slot, 3, along - section, down)[3] / OPEN - 1
+                            around = (
+                                _texel(textures, weights, slot, _EIGHTH, along - section, down)[3] / OPEN - 1
+                            )
                             aside = min(math.hypot(x, z) / s.high[0] * _ASIDE, _ASIDE / 20) * max(around, 0.0)
                             share *= max(1 - abs(fourth / OPEN - 1) - aside, 0.0)
                         r, g, b = r + (r2 - r) * share, g + (g2 - g) * share, b + (b2 - b) * share
