@@ -9,7 +9,7 @@ from vmem.geometry import SKY
 from vmem.rendering.canvas import Canvas
 from vmem.rendering.kernel import in_bands, kernel
 from vmem.rendering.source import sees_past
-from vmem.rendering.spread import spread
+from vmem.rendering.spread import bilinear, spread
 from vmem.rendering.tiles import carry
 
 RIM = 5
@@ -97,14 +97,14 @@ class Holes:
             # An exponential fades at one rate, however many views it takes to cross it.
             fading = np.exp(-self._distances[::_CELL, ::_CELL, None] / (_LEVEL * self._focal))
             levels = np.expm1(levels.clip(-_DARKEST, _DARKEST / 2) * fading)
-        fields = (cv2.resize(field, None, fx=_CELL, fy=_CELL) for field in (levels, local))
+        fields = np.dstack([levels, local]).astype(np.float32, copy=False)
         given = (
             self.mask,
             self._distances,
             self._nearest,
             self._anchors,
             self._kinds,
-            *fields,
+            fields,
             image,
             nearness,
         )
@@ -183,8 +183,7 @@ def _mend(
     nearest: np.ndarray,
     anchors: np.ndarray,
     kinds: np.ndarray,
-    levels: np.ndarray,
-    local: np.ndarray,
+    fields: np.ndarray,
     invented: np.ndarray,
     invented_nearness: np.ndarray,
     image: np.ndarray,
@@ -192,15 +191,18 @@ def _mend(
     top: int,
     bottom: int,
 ) -> None:
-    """`levels` corrects the invented colour and depth. `local` is the anchors' colour and reach."""
-    rows, columns = holes.shape
+    """Each cell of `fields` corrects the invented colour and depth, and has the anchors' colour and reach."""
+    (rows, columns), here = holes.shape, np.empty(8, np.float32)
+    levels, local = here[:4], here[4:]
     for y in range(top, bottom):
         for x in range(columns):
             if not holes[y, x]:
                 continue
+            for c in range(8):
+                here[c] = bilinear(fields, (x + 0.5) / _CELL, (y + 0.5) / _CELL, c)
             q, away = invented_nearness[y, x], distances[y, x]
-            q *= 1 + levels[y, x, 3] * (q > 1.001 / SKY)
-            share = min(max(3 - 3 * away / (local[y, x, 3] + 1e-3), 0.0), 1.0)
+            q *= 1 + levels[3] * (q > 1.001 / SKY)
+            share = min(max(3 - 3 * away / (local[3] + 1e-3), 0.0), 1.0)
             limit, j, i = 0.0, y, x
             if share > 0:
                 ay, ax = divmod(anchors[nearest[y, x] - 1], columns)
@@ -213,9 +215,7 @@ def _mend(
                 if share > 0.5 and not 0.95 * own < q < 1.05 * own:
                     q = own
             for c in range(3):
-                beside = local[y, x, c] + (
-                    min(max(image[j, i, c] - local[y, x, c], -limit), limit) if limit else 0
-                )
-                colour = invented[y, x, c] + (invented[y, x, c] + 8) * levels[y, x, c]
+                beside = local[c] + (min(max(image[j, i, c] - local[c], -limit), limit) if limit else 0)
+                colour = invented[y, x, c] + (invented[y, x, c] + 8) * levels[c]
                 image[y, x, c] = min(max(colour + (beside - colour) * share + 0.5, 0.0), 255.0)
             nearness[y, x] = q

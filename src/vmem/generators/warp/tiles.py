@@ -24,6 +24,7 @@ _MATERIAL = 0.3  # the difference in hue, as a logarithm, between two materials
 _PLAIN = {FLOOR: 0.5, CEILING: 1.5}  # a plane that is no rougher is painted one colour
 _LANED, _LANES = 0.4, 25.0  # the most variance that lanes leave, and the price of crossing them all
 _SHADOW, _LAMPS = 1.2, 1.2  # eye heights round a subject, and between a ceiling's lamps
+_SUNLIT = 1.8  # times a floor's usual brightness
 _NEARER = 0.55  # the size of open ground's detail underfoot, which would be a blur at its true size
 _CANOPY, _CLOUDS = 1.1, 1.6  # the size of a photo's pixel on a dome, times the focal length
 _ZENITH = np.array([0.8, 0.86, 0.93])  # a sky grows deeper above what the photo shows of it
@@ -179,8 +180,17 @@ def _plane_tile(survey: Survey, label: int, height: float) -> Tile | None:
     if plane.valid.sum() < _WINDOW:
         return None
     return Tile.of(
-        _quilted(plane, _SHADOW * max(height, 0) / step, layout.is_corridor), step / plane.cell, corner
+        _quilted(plane, _SHADOW * max(height, 0) / step, layout.is_corridor, _brightness(survey, is_on)),
+        step / plane.cell,
+        corner,
     )
+
+
+def _brightness(survey: Survey, mask: np.ndarray) -> float:
+    """The median over a level plane's area, as `_quilted` counts it."""
+    colours = cv2.resize(survey.image, mask.shape[::-1], interpolation=cv2.INTER_AREA)[mask][:, :3] + 8.0
+    areas = np.linalg.norm(survey.points[mask], axis=1) ** 3
+    return float(np.quantile(colours.sum(axis=1), 0.5, weights=areas, method="inverted_cdf"))
 
 
 def _regular_tile(plane: _Plane, corner: np.ndarray, step: float) -> Tile | None:
@@ -194,8 +204,11 @@ def _regular_tile(plane: _Plane, corner: np.ndarray, step: float) -> Tile | None
     return Tile(Texture(repeat, True), np.column_stack([scale, -scale @ corner]))
 
 
-def _quilted(plane: _Plane, shadow: float, is_corridor: bool) -> np.ndarray:
-    """`shadow` is how many cells round a subject may lie in its shadow. A ceiling, with 0, is taken whole."""
+def _quilted(plane: _Plane, shadow: float, is_corridor: bool, usual: float) -> np.ndarray:
+    """`shadow` is how many cells round a subject may lie in its shadow. A ceiling, with 0, is taken whole.
+
+    `usual` is the brightness of the whole plane, of which the part that is copied may be half in the sun.
+    """
     image, cell, valid = plane.image, plane.cell, plane.valid
     colours, rarity = cells(image, cell)[..., :3] + 8, np.zeros(valid.shape)
     # Rails, kerbs and vaults run the length of a corridor, so a piece of those keeps to its lane.
@@ -206,6 +219,8 @@ def _quilted(plane: _Plane, shadow: float, is_corridor: bool) -> np.ndarray:
     if not has_lanes and shadow:
         # The shadows of the subjects stay behind with them.
         away, brightness = distance(plane.is_subject), colours.sum(axis=-1)
+        is_shaded = valid & eroded(smooth(brightness[..., None], valid, 1)[..., 0] < _SUNLIT * usual)
+        valid = is_shaded if is_shaded.sum() > valid.sum() / 6 else valid
         is_clear = valid & (away >= min(shadow, np.quantile(away[valid], 0.7)))
         is_lit = valid & eroded((away > shadow) | (brightness > 0.85 * np.median(brightness[is_clear])))
         valid = _usual(image, is_lit if is_lit.sum() > valid.sum() / 6 else valid, cell)[0]
