@@ -41,7 +41,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Index, str]:
     except Exception as error:  # ZIP, zlib and NumPy each report damage in their own ways
         raise VMemError(f"cannot read {path}: it is damaged, or not a saved SurfelMemory") from error
     if version > FORMAT:
-        raise VMemError(f"cannot read {path}: a newer VMem saved it; run: pip install --upgrade vmem")
+        raise VMemError(f"cannot read {path}: a newer VMem saved it; install a newer one")
     index.rebuild()
     return index, retrieval
 

@@ -56,7 +56,7 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
     if isinstance(version, int) and VERSION < version < 1000:
         raise VMemError(
             f"the scene in {folder} is from a newer VMem (format version {version}; "
-            f"this one reads up to {VERSION}); run: pip install --upgrade vmem"
+            f"this one reads up to {VERSION}); install a newer VMem"
         )
     if version not in range(1, VERSION + 1):
         raise damaged(folder, f"{MANIFEST} has no valid version")
