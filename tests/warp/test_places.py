@@ -133,7 +133,7 @@ def test_no_sky_is_copied_below_the_horizon():
 def test_a_patch_of_sunlight_does_not_become_the_floor():
     def sunlit(camera):
         image, depth = room(camera)
-        x, y, z = np.moveaxis(camera.unproject(depth), -1, 0)
+        _, y, z = np.moveaxis(camera.unproject(depth), -1, 0)
         is_floor = y > HIGH[1] - 1e-6
         grain = np.random.default_rng(0).integers(0, 30, (is_floor.sum(), 1))
         image[is_floor] = np.where((z < 2.8)[is_floor, None], (220, 210, 180), (70, 40, 25)) + grain

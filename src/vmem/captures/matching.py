@@ -211,7 +211,7 @@ def by_descriptor(first: Station, second: Station) -> Seeds:
 def by_flow(first: Station, second: Station) -> Seeds:
     """Landmarks carried by coarse optical flow. It follows outlines, where descriptors find nothing."""
     sides = [np.array(station.camera.shape[::-1]) for station in (first, second)]
-    if not np.isclose(*(width / height for width, height in sides), rtol=0.1):
+    if not 0.9 < np.divide(*(sides[0] / sides[1])) < 1.1:
         return np.empty((0, 2)), np.empty((0, 2))
     size = tuple(np.maximum(sides[0] * _FLOW_SIDE // sides[0].max(), MIN_SIDE).tolist())
     here, there = (shrunk(station.kept("grey"), size) for station in (first, second))

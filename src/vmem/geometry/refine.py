@@ -1,6 +1,7 @@
 """Turns the head's coarse, soft cells into depth whose planes are flat and whose edges are the photo's."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ _COLOUR_LINK, _LEAST_LINK = (
 _ANNEALING = 3, 2, 1.5, 1, 1, 1  # multiples of `_STEP`, one for each round of the solve
 _PLANE_LINK, _PLANE_ANCHOR = 10, 0.2  # as the links and `_ANCHOR`, for cells on a fitted plane
 _MAX_PLANES, _MIN_PLANE = 10, 0.02  # the second is a share of the image
+_ZERO: Any = np.float32(0)  # keeps a kernel's sum in single precision
 _SEED_SPACING = 13  # cells between those that are tried as a plane's start
 
 
@@ -190,7 +192,7 @@ def _choose(
             if high > low * (1 + 2 * _STEP):
                 least = 1e30
                 for a in range(count):
-                    cost = np.float32(0)
+                    cost = _ZERO
                     for b in range(count):
                         cost += votes[b] * abs(offers[a] - offers[b])
                     if cost < least:

@@ -47,9 +47,9 @@ def flat(rng: Generator, width: int, height: int) -> tuple[World, Camera]:
             for side, (axis, end, sign) in enumerate(((1, 1, 1), (0, 1, -1), (1, 0, -1), (0, 0, 1))):
                 gap = doors.get((axis, cell[axis] + end, cell[1 - axis]))
                 gap = gap and tuple(np.sort(sign * (np.array(gap) - middle[1 - axis])))
-                material = (
-                    paper if rng.random() < 0.5 else rng.choice((materials.wall,) * 3 + (materials.art,))(rng)
-                )
+                material = paper
+                if rng.random() >= 0.5:
+                    material = (materials.art if rng.integers(4) == 3 else materials.wall)(rng)
                 with world.at((0, 0, 0), side * np.pi / 2), world.at((0, 0, half[axis] - thickness)):
                     bare_wall(world, (half[1 - axis], top, thickness), material, trim, gap, lintel)
                     furnish_wall(world, rng, half[1 - axis], trim, gap, 0.2)

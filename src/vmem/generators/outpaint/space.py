@@ -40,12 +40,9 @@ class Space:
         """The drawn pixels behind the walls of `walled`, wherever no witness has seen through those."""
         if not self.elsewhere:
             return np.zeros(self.camera.shape, bool)
-        grid = self.camera.resized(
-            *(max(1, side * _CELLS // min(self.camera.shape)) for side in self.camera.shape[::-1])
-        )
-        nearness = cv2.resize(
-            canvas.nearness, grid.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT
-        ).ravel()
+        width, height = (max(1, side * _CELLS // min(self.camera.shape)) for side in self.camera.shape[::-1])
+        grid = self.camera.resized(width, height)
+        nearness = cv2.resize(canvas.nearness, (width, height), interpolation=cv2.INTER_NEAREST_EXACT).ravel()
         rays = grid.rays().reshape(-1, 3)
         walls = crossings(np.concatenate([view.derived(walls_of) for view in walled]), grid, rays)
         wall, ray = np.nonzero((walls > _BEHIND_WALL * nearness) & (nearness > 0))
