@@ -6,6 +6,7 @@ from scipy.ndimage import uniform_filter
 
 from vmem import Camera, Scene, VMemError
 from vmem.generators.outpaint.space import Space
+from vmem.generators.pipeline import reproject
 from vmem.geometry import SKY
 from vmem.progress import report
 from vmem.synthetic import houses
@@ -139,20 +140,36 @@ def test_a_room_does_not_show_through_the_back_of_its_wall():
     assert np.quantile(np.abs(view.depth / HOUSE.render(next_door)[1] - 1), 0.8) < 0.3, "it is twice as far"
 
 
-@pytest.mark.parametrize("side", [1, -1])
-def test_a_room_does_not_show_through_a_part_of_its_wall_that_was_never_seen(side):
-    rig = Rig(pitch=0)
-    lens = rig.scene.views[0].camera
-    for place, yaw in ((6, -1.5, 2), np.pi / 2), ((2, -1.5, 6), 0), ((6 + 0.9 * side, -1.5, 4.3), 0):
-        camera = lens.at(placed(place, yaw))
-        rig.scene.add(camera, Frame(*HOUSE.render(camera)))
-    aside = lens.at(placed((6, -1.5, 2.6), 0.7 * side))
-    rig.scene.add(aside, Frame(*HOUSE.render(aside)))
-    views = rig.scene.generate(
-        [lens.at(placed((6, -1.5, 2.6), yaw * side)) for yaw in (0.4, 0.1, -0.3, -0.7)]
+@pytest.mark.parametrize("is_attested", [False, True])
+def test_a_wall_goes_on_where_nobody_looked_but_not_through_a_gap_that_was_seen(is_attested):
+    lens, blank = Camera.from_fov(48, 36), np.zeros((36, 48, 3), np.uint8)
+
+    def view(index, place, depth):
+        return View.of(index, lens.at(placed(place)), Frame(blank, np.full((36, 48), depth)), [0])
+
+    wall, room = view(1, (-2.2, 0, 0), 2.0), view(2, (0, 0, 2.5), 3.0)
+    views = [wall, room, *[view(3, (0, 0, -3), 8.5)] * is_attested]
+    canvas, views = reproject(views, lens)
+    assert not canvas.holes[12:24, 18:30].any()
+    Space(views, lens).hide(canvas)
+    assert canvas.holes[12:24, 18:30].mean() == (not is_attested)
+
+
+def test_a_wall_that_is_painted_round_the_photo_does_not_take_its_place():
+    def near_frame(references, images, cameras):
+        is_painted = (images[0] == (255, 0, 255)).all(axis=-1)
+        return [np.where(is_painted, 0.2, 5.0)]
+
+    photo = noise(np.zeros((48, 64, 3)), 0)
+    scene = Scene.from_image(
+        photo,
+        np.full((48, 64), 4.0),
+        geometry=near_frame,
+        size=48,
+        painter=lambda image, holes, *_: np.where(holes[..., None], np.uint8([255, 0, 255]), image),
     )
-    for view in views:
-        assert (view.depth > 1.5 * HOUSE.render(view.camera)[1]).mean() < 0.03
+    view = scene.generate(scene.plan("back 1")[-1:])[0]
+    assert not (view.image[7:-7, 9:-9] == (255, 0, 255)).all(axis=-1).any()
 
 
 def test_a_surface_that_is_walked_into_is_painted_anew_but_one_that_is_approached_is_not():
