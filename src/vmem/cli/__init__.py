@@ -57,6 +57,7 @@ def run(args: Sequence[str]) -> int:
 def main() -> NoReturn:
     _pause_collector()
     _keep_freed_memory()
+    os.environ.setdefault("NUMBA_OPT", "1")  # The kernels run as fast, and compile a fifth sooner.
     warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata that is not needed
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     status = run(sys.argv[1:])
