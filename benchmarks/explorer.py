@@ -169,11 +169,12 @@ def in_browser(source):
                 ] - before
                 frames, seconds = (sum(run[name] for run in runs) for name in ("frames", "seconds"))
                 first, last = ([run[name] for run in runs] for name in ("first", "last"))
+                steady = (frames - len(runs)) / (seconds - sum(first) / 1000)
                 unseen = np.mean([share for run in runs for share in run["unseen"]])
                 rates[ground], width = frames / seconds, np.mean([w for run in runs for w in run["widths"]])
                 print(
-                    f"{ground}: {rates[ground]:.0f} frames a second, {width:.0f} pixels wide, "
-                    f"{views:.0f} new views, "
+                    f"{ground}: {rates[ground]:.0f} frames a second ({steady:.0f} once moving), "
+                    f"{width:.0f} pixels wide, {views:.0f} new views, "
                     f"{unseen:.1%} of pixels not yet drawn\n"
                     f"  key to frame {np.median(first):.0f} ms (worst {max(first):.0f}), "
                     f"release to last motion {np.median(last):.0f} ms (worst {max(last):.0f})\n"
