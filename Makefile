@@ -17,8 +17,9 @@ demo: .venv/installed-$(EXTRA)
 explore: .venv/installed-$(EXTRA)
 	$(BIN)/vmem explore "$${PHOTO:-$$($(BIN)/python -c '$(MOTORCYCLE)')}" $${PAINT:+--prompt "$$PAINT"}
 
+# Kernels are compiled as the command line compiles them, which is sooner.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	NUMBA_OPT=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
 conformance: .venv/installed-dev
 	$(BIN)/pytest -q --full tests/seva tests/cut3r
