@@ -21,7 +21,7 @@ Report = Callable[[str, float, int], object]
 """Told the name of a stage, and how much of how much of it is done. It cancels the work by raising."""
 
 PIXELS = 120_000  # of a working copy; about what the depth networks see
-_MANY, _FEWEST_PIXELS = 50, 64_000
+_MANY, _FEWEST_PIXELS = 50, 64_000  # photos past which a copy gets fewer pixels, and the fewest
 READ_SIZE = 200  # for `read_photo`, which then gives enough pixels for one
 KNOTS = 4  # along each side of a correction's grid
 TERMS = KNOTS**2

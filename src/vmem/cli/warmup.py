@@ -38,7 +38,6 @@ def compiling() -> Iterator[None]:
     command = [sys.executable, "-P", "-m", __name__]  # If it fails, this process compiles the rest itself.
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as helper:
         try:
-            _spread()
             yield
             _remember()
             helper.wait()
@@ -67,13 +66,6 @@ def _sample() -> tuple[View, Camera]:
     pose = np.eye(4)
     pose[0, 3] = 1
     return View.of(0, camera, Frame(image, depth)), camera.at(pose)
-
-
-def _spread() -> None:
-    """The helper has the longer share, and finds these kernels in the cache when it gets to them."""
-    from vmem.rendering.spread import spread
-
-    spread(np.ones((2, 2, 1)), np.ones((2, 2)))
 
 
 def _remember() -> None:

@@ -18,7 +18,7 @@ _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def patches_in(image: np.ndarray, least: int, most: int) -> int:
-    """How many patches to cut an image into. Enlarging a small one costs time, and shows nothing more."""
+    """How many patches to cut an image into. A small one gets fewer, for speed at some cost in accuracy."""
     return min(max(image.shape[0] * image.shape[1] // PATCH**2, least), most)
 
 

@@ -77,10 +77,8 @@ def integrate(cells: np.ndarray, colours: np.ndarray, solid: np.ndarray) -> np.n
     def solve(weight: np.ndarray, wanted: np.ndarray, pull: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         count, flow = len(rough), weight * wanted
         bands = np.zeros((columns + 1, count), order="F")
-        bands[0], bands[j - i, i] = (
-            pull + np.bincount(i, weight, count) + np.bincount(j, weight, count),
-            -weight,
-        )
+        bands[0] = pull + np.bincount(i, weight, count) + np.bincount(j, weight, count)
+        bands[j - i, i] = -weight
         aims = pull * anchor + np.bincount(j, flow, count) - np.bincount(i, flow, count)
         return solveh_banded(bands, aims, overwrite_ab=True, lower=True, check_finite=False)
 

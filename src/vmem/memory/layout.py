@@ -76,9 +76,8 @@ def eye_of(camera: Camera, origin: np.ndarray, stride: int = 1) -> np.record:
     (fx, _, cx), (_, fy, cy), _ = camera.intrinsics.tolist()
     x, y = width / camera.width, height / camera.height
     lens = fx * x, fy * y, cx * x, cy * y
-    return np.array([(camera.rotation, camera.position - origin, *lens, width, height, 0, 0, 0, 0, 0)], EYE)[
-        0
-    ]
+    fields = camera.rotation, camera.position - origin, *lens, width, height, 0, 0, 0, 0, 0
+    return np.array([fields], EYE)[0]
 
 
 def pack(depth: np.ndarray) -> tuple[np.ndarray, int, int]:

@@ -211,13 +211,13 @@ class Evidence:
 
 @kernel
 def _tally(
-    ratio: np.ndarray, nearness: np.ndarray, focused: np.ndarray, starts: np.ndarray, sums: np.ndarray
+    ratio: np.ndarray, broad: np.ndarray, focused: np.ndarray, starts: np.ndarray, sums: np.ndarray
 ) -> None:
     zero, one, agree = np.float32(0), np.float32(1), np.float32(AGREE)
     weights, totals, support, doubt, sightings = sums[0], sums[1], sums[2], sums[3], sums[4]
     for frame in range(len(ratio)):
         for target in range(len(starts) - 1):
-            near, weight = nearness[frame], focused[frame, target]
+            near, weight = broad[frame], focused[frame, target]
             for i in range(np.uint64(starts[target]), np.uint64(starts[target + 1])):
                 value = ratio[frame, i]
                 agrees = np.float32(abs(value - one) < agree)

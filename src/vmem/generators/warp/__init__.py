@@ -56,8 +56,8 @@ def fill(canvas: Canvas, views: Sequence[View], seed: int) -> dict[str, np.ndarr
     if is_outside:
         is_stale |= canvas.nearness <= 2 / SKY
     canvas.nearness[is_stale] = 0
-    is_blurred = _from(canvas, [view.is_photo for view in views]) & (provenance.enlargement > _SHARPENED)
-    is_blurred &= ~canvas.holes
+    is_blurred = np.array([view.is_photo for view in views])[canvas.owner] & ~canvas.holes
+    is_blurred &= provenance.enlargement > _SHARPENED
 
     wanted = cv2.dilate(canvas.holes.view(np.uint8), np.ones((2 * RIM + 1,) * 2)) > 0
     image, nearness, choices = place.draw(
@@ -76,7 +76,8 @@ def fill(canvas: Canvas, views: Sequence[View], seed: int) -> dict[str, np.ndarr
 def _stale(canvas: Canvas, provenance: Provenance, photo: View, is_elsewhere: list[bool]) -> np.ndarray:
     """The pixels to draw again. `is_elsewhere` says which of the canvas's views stood in another room."""
     is_invented = provenance.is_invented
-    is_stale = ~is_invented & provenance.walked_into(photo) | is_invented & _from(canvas, is_elsewhere)
+    is_stale = ~is_invented & provenance.walked_into(photo)
+    is_stale |= is_invented & np.array(is_elsewhere)[canvas.owner]
     # A copy's outlines hold some of both sides' colours, which would be left behind as a ghost.
     is_stale |= is_invented & (cv2.dilate(canvas.holes.view(np.uint8), np.ones((5, 5))) > 0)
     # What was invented is drawn again as a whole, so that no old scrap is joined to.
@@ -84,11 +85,3 @@ def _stale(canvas: Canvas, provenance: Provenance, photo: View, is_elsewhere: li
     if np.count_nonzero(enlarged) > _FEW * np.count_nonzero(is_invented):
         is_stale |= cv2.morphologyEx((is_invented | canvas.holes).view(np.uint8), cv2.MORPH_CLOSE, None) > 0
     return is_stale
-
-
-def _from(canvas: Canvas, chosen: list[bool]) -> np.ndarray:
-    """The pixels that came from the chosen views."""
-    mask = np.zeros(canvas.camera.shape, bool)
-    for index in np.flatnonzero(chosen).tolist():
-        mask |= canvas.owner == index
-    return mask
