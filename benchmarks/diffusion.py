@@ -8,8 +8,10 @@ which changes no timing. On a GPU it also times the autoencoder, for the seconds
 
 import argparse
 import math
+import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -128,13 +130,13 @@ def two_clips(architecture, size, device):
 
 
 def contenders(architecture, state, device):
-    """Names and networks, each with one more speed-up than the last. The last is what `vmem` runs."""
+    """Names and networks, each with one more speed-up than the last."""
     plain_type, dtype = torch.float32 if device.type == "cpu" else torch.float16, devices.precision(device)
 
     def ours(rewrite):
         network = vectors.network_of(architecture, state)
         rewrite(network)
-        return lambda *inputs: torch.cat([network(*(tensor[[clip]] for tensor in inputs)) for clip in (0, 1)])
+        return partial(inference.run, network)
 
     def cast(dtype, fold=True):
         def rewrite(network):
@@ -156,18 +158,25 @@ def contenders(architecture, state, device):
         yield str(dtype), cast(dtype)
     fused = device.type == "cpu" and onednn.supports(dtype)
     name = "packed and fused by oneDNN" if fused else "as vmem runs it"
-    yield name, lambda: ours(lambda network: inference.prepare(network, device, dtype))
+
+    def prepared(compiled):
+        os.environ["VMEM_COMPILE"] = compiled
+        return ours(lambda network: inference.prepare(network, device, dtype))
+
+    yield name, partial(prepared, "0")
+    if device.type == "cuda":
+        yield "with VMEM_COMPILE=1", partial(prepared, "1")
 
 
 def timed(work, inputs, rounds):
-    """The result and the least seconds. One CPU thread is timed by its own clock, which others spare."""
+    """The result and each round's seconds. One CPU thread is timed by its own clock, which others spare."""
     alone = inputs[0].device.type == "cpu" and torch.get_num_threads() == 1
     clock, times = time.process_time if alone else time.perf_counter, []
     for _ in range(rounds):
         start = clock()
         result = work(*inputs).cpu()
         times.append(clock() - start)
-    return result, min(times)
+    return result, times
 
 
 @torch.no_grad()
@@ -176,7 +185,7 @@ def main():
     on_cpu = device.type == "cpu"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=192 if on_cpu else 576, help="a multiple of 64")
-    parser.add_argument("--rounds", type=int, default=1 if on_cpu else 5)
+    parser.add_argument("--rounds", type=int, default=1 if on_cpu else 10)
     parser.add_argument("--ends", action="store_true")
     options = parser.parse_args()
     state = vectors.parameters(vectors.published_shapes(vectors.FULL))
@@ -185,19 +194,21 @@ def main():
     rungs, baseline = list(contenders(vectors.FULL, state, device)), None
     for name, make in [rungs[0], rungs[-1]] if options.ends else rungs:
         network = None  # so that the last one's memory is free
+        network = make()
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats()
-        network = make()
-        result, seconds = timed(network, inputs, options.rounds)
+        result, times = timed(network, inputs, options.rounds)
+        seconds = min(times)
         baseline = baseline or (result, seconds)
         error = vectors.error(result, baseline[0])
-        print(f"{name:42}{seconds:9.3f} s{baseline[1] / seconds:7.2f}×   error {error:.1e}", flush=True)
+        line = f"{name:42}{seconds:9.4f} s{baseline[1] / seconds:7.2f}×   error {error:.1e}"
+        if device.type == "cuda":
+            line += f"   first step {times[0]:.1f} s   peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB"
+        print(line, flush=True)
     if not on_cpu:
         decode = Autoencoder(device, torch.float16).decode
         _, decoding = timed(decode, [inputs[0][0, :1]], options.rounds)
-        print(f"{STEPS * seconds / TARGETS + decoding:.2f} s per view at {STEPS} steps, without CLIP")
-    if device.type == "cuda":
-        print(f"peak memory {torch.cuda.max_memory_allocated() / 1e9:.1f} GB, without CLIP's 1.3 GB")
+        print(f"{STEPS * seconds / TARGETS + min(decoding):.2f} s per view at {STEPS} steps, without CLIP")
 
 
 if __name__ == "__main__":

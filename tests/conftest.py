@@ -1,5 +1,18 @@
 """Tests marked `full` use full-size networks or take long, and run only with `--full`."""
 
+import pytest
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, monkeypatch):
+    """Each device in turn, with float32 at its whole precision."""
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    return torch.device(request.param)
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests of full-size networks")

@@ -37,24 +37,25 @@ def arrays(network, images):
     }
     for name, (module, pick) in watched.items():
         module.register_forward_hook(lambda _, x, y, n=name, p=pick: seen[n].append(p(x, y) if p else y))
-    for frame in network.decode(map(network.encode, torch.from_numpy(images))):
+    for frame in network.decode(map(network.encode, images)):
         outputs = *head.own_points(frame), *head.world_points(frame), head.pose(frame)
         names = "points_self", "conf_self", "points_world", "conf_world", "pose"
         for name, output in zip(names, outputs, strict=True):
             seen[name].append(output)
-    got = {name: torch.stack(values).numpy() for name, values in seen.items()}
+    got = {name: torch.stack(values).cpu().numpy() for name, values in seen.items()}
     matrices = np.tile(np.eye(4), (len(images), 1, 1))
     matrices[:, :3, :3] = Rotation.from_quat(got["pose"][:, 3:], scalar_first=True).as_matrix()
     matrices[:, :3, 3] = got["pose"][:, :3]
     return got | {"camera_to_world": matrices, "state_initial": got["state_initial"][0]}
 
 
-def test_vector(vector, state_of):
+def test_vector(vector, state_of, device):
     case, path = vector
     with torch.device("meta"):
         network = Network(Config(**case["config"]))
     network.load_state_dict(state_of(case["keys"], case["seed"], ["needed"]), assign=True)
-    got = arrays(network, synthetic_input(case["input_name"], case["input_shape"], case["seed"]))
+    images = torch.from_numpy(synthetic_input(case["input_name"], case["input_shape"], case["seed"]))
+    got = arrays(network.to(device), images.to(device))
     if case["thinned"]:
         got |= {name: got[name][..., ::4] for name in BY_CHANNEL}
         got |= {name: got[name][..., ::32, ::4] for name in BY_TOKEN_TOO}

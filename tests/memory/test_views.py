@@ -36,16 +36,16 @@ def test_a_chunk_is_found_by_any_of_its_frames(retrieval):
     assert set(memory.surfels().views.ravel()) == {-1, 0, 1, 2}
 
 
-def test_tensors_go_where_arrays_do():
+def test_tensors_go_where_arrays_do(device):
     torch = pytest.importorskip("torch")
     cameras = [camera for camera, _ in tour(0)[:3]]
-    depths = torch.tensor(np.array([depth for _, depth in tour(0)[:3]]), dtype=torch.bfloat16)
+    depths = torch.tensor(np.array([depth for _, depth in tour(0)[:3]])).to(device, torch.bfloat16)
     given, plain = SurfelMemory(), SurfelMemory()
-    for memory, maps in (given, depths[:, None].requires_grad_()), (plain, depths.float().numpy()):
+    for memory, maps in (given, depths[:, None].requires_grad_()), (plain, depths.float().cpu().numpy()):
         memory.write(cameras[0], maps[0])
         memory.write(cameras, maps)
     assert_same_state(given, plain)
-    assert given.read(cameras, exclude=torch.tensor([1])) == [0]
+    assert given.read(cameras, exclude=torch.tensor([1], device=device)) == [0]
 
 
 def test_a_chunk_covers_what_its_frames_saw_together():

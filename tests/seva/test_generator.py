@@ -49,7 +49,7 @@ def test_clips_have_the_published_shape(tiny, monkeypatch, name, counts, frames)
     scene = small_scene(generator=name, geometry=flat, retrieval="temporal", weights=tiny, steps=1)
     calls = watch(monkeypatch, scene.parts.generator[0].model, "predict")
     assert len(scene.move("left 90")) == 9
-    masks = [mask[0].tolist() for _, mask, *_ in calls]
+    masks = [mask.tolist() for _, both, *_ in calls for mask in both]
     assert masks[1::2] == [[1] * count + [0] * (frames - count) for count in counts]
     assert not np.any(masks[::2])
 

@@ -29,10 +29,11 @@ def test_every_contender_of_the_benchmark_computes_the_plain_function(monkeypatc
 
 @torch.no_grad()
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 3e-5), (torch.float16, 1e-2)])
-def test_a_prepared_network_gives_the_same_noise(dtype, tolerance):
-    inputs = [tensor[1:] for tensor in BENCHMARK["two_clips"](vectors.TINY, 128, "cpu")]
-    prepared = inference.prepare(vectors.tiny_network(), torch.device("cpu"), dtype)
-    assert error(prepared(*inputs), vectors.tiny_network()(*inputs)) < tolerance
+def test_a_prepared_network_gives_the_same_noise(dtype, tolerance, device):
+    inputs = BENCHMARK["two_clips"](vectors.TINY, 128, "cpu")
+    prepared = inference.prepare(vectors.tiny_network(), device, dtype)
+    noise = inference.run(prepared, *(tensor.to(device) for tensor in inputs)).cpu()
+    assert error(noise, vectors.tiny_network()(*inputs)) < tolerance
 
 
 @torch.no_grad()

@@ -23,26 +23,27 @@ def test_keys_and_shapes_are_the_published_ones(architecture):
     assert len(published) - len(used) == 128
 
 
-def check_network(network, case):
+def check_network(network, case, device):
     seed, size, mask = case["seed"], case["latent_size"], torch.tensor(case["is_reference"]).float()
     frames = len(mask)
     embedding = given("unet.embedding", [network.architecture.embedding], seed)
     taps = {}
     hooks = [
         network.get_submodule(name[4:]).register_forward_hook(
-            lambda module, args, output, name=name: taps.update({name: output.clone()})
+            lambda module, args, output, name=name: taps.update({name: output.cpu().clone()})
         )
         for name in case
         if name.startswith("tap.")
     ]
+    inputs = (
+        given("unet.latent", (2 * frames, 4, *size), seed).unflatten(0, (2, frames)),
+        torch.stack([0 * mask, mask]),
+        given("unet.plucker", (frames, 6, *size), seed).repeat(2, 1, 1, 1, 1),
+        torch.tensor(case["timesteps"][::frames]),
+        torch.stack([0 * embedding, embedding]),
+    )
     with torch.no_grad():
-        output = network(
-            given("unet.latent", (2 * frames, 4, *size), seed).unflatten(0, (2, frames)),
-            torch.stack([0 * mask, mask]),
-            given("unet.plucker", (frames, 6, *size), seed).repeat(2, 1, 1, 1, 1),
-            torch.tensor(case["timesteps"][::frames]),
-            torch.stack([0 * embedding, embedding]),
-        )
+        output = network.to(device)(*(tensor.to(device) for tensor in inputs)).cpu()
     for hook in hooks:
         hook.remove()
     assert len(taps) == len(hooks)
@@ -53,17 +54,17 @@ def check_network(network, case):
 
 
 @each_case("unet_small", lambda name, case: not case["per_frame"])  # a clip has one timestep and embedding
-def test_small_network(case):
-    check_network(vectors.small_network(int(case["seed"]), bool(case["quiet"])), case)
+def test_small_network(case, device):
+    check_network(vectors.small_network(int(case["seed"]), bool(case["quiet"])), case, device)
 
 
 @pytest.mark.full
 @each_case("unet_full")
-def test_full_network(case):
+def test_full_network(case, device):
     state = vectors.parameters(vectors.published_shapes(FULL), int(case["seed"]))
-    check_network(network := vectors.network_of(FULL, state), case)
+    check_network(network := vectors.network_of(FULL, state), case, device)
     del state
-    check_network(inference.prepare(network, torch.device("cpu"), torch.float32), case)
+    check_network(inference.prepare(network, device, torch.float32), case, device)
 
 
 def conditioned(case, variant):
@@ -150,7 +151,7 @@ def test_sampling(case):
         states = list(sampler.euler(denoiser, given("sample.noise", latents.shape, seed)[None], timesteps))
     assert timesteps.tolist() == case["timesteps"].tolist()
     assert_allclose(told["plucker"], case["plucker"], rtol=0, atol=1e-4)
-    assert error(torch.cat(outputs[:2]).flatten(0, 1), case["first_network_output"]) < TOLERANCE
+    assert error(outputs[0].flatten(0, 1), case["first_network_output"]) < TOLERANCE
     for name, step in (("after_first_step", 0), ("before_last_step", -2), ("final", -1)):
         assert error(states[step][0], case[name]) < TOLERANCE, name
 

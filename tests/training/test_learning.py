@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
@@ -62,6 +63,25 @@ def test_lora_lowers_the_loss_on_new_data_and_merges_without_change(trained, tmp
     assert all(".lora_" in key for key in load_file(output / "adapter.safetensors"))
     assert files.read_card(output / "model.safetensors").base is None
     assert toys.contents(trained) == before
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_gpu_learns_and_adapts(autoencoder, tmp_path, monkeypatch, precision):
+    monkeypatch.setenv("VMEM_DEVICE", "cuda")
+    monkeypatch.delenv("VMEM_PRECISION")
+    new, tuned = tmp_path / "new", tmp_path / "tuned"
+    train(toys.murals(0, 60), new, toys.scratch(autoencoder, steps=130, batch=6, precision=precision))
+    losses = [event.value for event in EventAccumulator(str(new / "logs")).Reload().Scalars("loss")]
+    assert np.mean(losses[-20:]) < np.mean(losses[:5]) / 2
+
+    settings = Settings(weights=str(new), rank=8, steps=30, batch=6, micro_batch=6, learning_rate=1e-2)
+    train(toys.murals(2000, 10, toys.Slides), tuned, replace(settings, precision=precision))
+    monkeypatch.setenv("VMEM_DEVICE", "cpu")
+    batch = toys.examples(toys.murals(3000, 5, toys.Slides), new, tmp_path).batch(range(48))
+    with torch.no_grad():
+        before, after = (errors(toys.network(folder), batch).mean() for folder in (new, tuned))
+    assert after < 0.97 * before
 
 
 def test_the_result_describes_itself_and_renders(trained, tmp_path, monkeypatch):

@@ -53,11 +53,11 @@ def denoise(network: Callable[..., Tensor], noisy: Tensor, timesteps: Tensor, cl
 
 def guided(network: Callable[..., Tensor], clips: Clips, scales: Tensor) -> Callable[[Tensor, int], Tensor]:
     """A denoiser for the samplers, with classifier-free guidance by (T,) `scales`."""
+    both = Clips(*map(torch.cat, zip(clips.dropped(), clips, strict=True)))
 
     def denoiser(noisy: Tensor, timestep: int) -> Tensor:
-        timesteps = torch.full((len(noisy),), timestep, device=noisy.device)
-        # One after the other: a clip alone fills a GPU, and takes half the memory of both.
-        free, bound = (denoise(network, noisy, timesteps, told) for told in (clips.dropped(), clips))
+        timesteps = torch.full((2 * len(noisy),), timestep, device=noisy.device)
+        free, bound = denoise(network, torch.cat([noisy, noisy]), timesteps, both).chunk(2)
         return torch.lerp(free, bound, scales.view(-1, 1, 1, 1))
 
     return denoiser

@@ -1,5 +1,6 @@
 """Rewrites a network in place to run faster. It computes the same function, but can no longer be trained."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vmem.generators.seva import onednn
-from vmem.generators.seva.blocks import FeedForward, SelfAttention, Up
+from vmem.generators.seva.blocks import FeedForward, Residual, SelfAttention, Transformer, Up
 from vmem.generators.seva.network import Network
 from vmem.models import devices
 
 _MOST_SCORES = 2**28  # half a gigabyte in float16
+_ROOMY = 15e9  # bytes of a GPU that holds two clips of any size beside the other networks
 
 
 def prepare(network: Network, device: torch.device, dtype: torch.dtype) -> Network:
@@ -23,7 +25,17 @@ def prepare(network: Network, device: torch.device, dtype: torch.dtype) -> Netwo
         _attend_with(network, attend_in_pieces)
     if device.type == "cpu" and onednn.supports(dtype):
         fuse(network, dtype)
+    if device.type == "cuda" and os.environ.get("VMEM_COMPILE", "").strip() == "1":
+        compile_blocks(network)
     return network
+
+
+def run(network: Network, *inputs: Tensor) -> Tensor:
+    """A large GPU takes all clips at once, which is faster. Elsewhere they take turns, to save memory."""
+    device = inputs[0].device
+    if device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory > _ROOMY:
+        return network(*inputs)
+    return torch.cat([network(*clip) for clip in zip(*(tensor.split(1) for tensor in inputs), strict=True)])
 
 
 def fold(network: Network) -> None:
@@ -37,6 +49,14 @@ def fuse(network: Network, dtype: torch.dtype) -> None:
     _replace(network, nn.Linear, lambda layer: onednn.Linear(layer.weight, layer.bias))
     if dtype == torch.bfloat16:
         _attend_with(network, onednn.attend)
+
+
+def compile_blocks(network: Network) -> None:
+    """Fuses a GPU's norms, activations and sums. Blocks of one shape are compiled once."""
+    for part in network.modules():
+        if isinstance(part, Residual | Transformer):
+            part.compile(dynamic=False)
+    torch._dynamo.config.recompile_limit = 256  # each size of frame takes 20
 
 
 def attend_in_pieces(query: Tensor, key: Tensor, value: Tensor, most: int = _MOST_SCORES) -> Tensor:

@@ -37,7 +37,7 @@ class Model:
     def predict(self, *inputs: Tensor) -> Tensor:
         """The network, for tensors on the CPU."""
         with self._turn:
-            return self.network(*(tensor.to(self.device) for tensor in inputs)).cpu()
+            return inference.run(self.network, *(tensor.to(self.device) for tensor in inputs)).cpu()
 
     def decode(self, latent: Tensor) -> Tensor:
         """The (3, H, W) pixels of one latent."""
