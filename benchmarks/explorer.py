@@ -32,17 +32,22 @@ from websockets.sync import client
 PHOTO = ImageOps.fit(Image.fromarray(skimage.data.stereo_motorcycle()[0]), (576, 576))
 
 # A frame counts once it has been drawn and the browser has begun the screen refresh that shows it.
+# One that is drawn within a refresh is shown by that refresh, and any other by the next.
 WATCH = """
 window.shown = [];
 window.keys = {};
 let latest;
+const request = requestAnimationFrame;
+window.requestAnimationFrame = (callback) => request((time) => {
+  callback(time);
+  if (!latest) return;
+  const spot = `${latest.spot},${latest.pitch.toFixed(3)}`;
+  shown.push({ time: performance.now(), spot, unseen: latest.unseen, width: picture.width });
+  latest = null;
+});
 addEventListener("drawn", ({ detail }) => {
-  if (!latest) requestAnimationFrame(() => {
-    const spot = `${latest.spot},${latest.pitch.toFixed(3)}`;
-    shown.push({ time: performance.now(), spot, unseen: latest.unseen, width: picture.width });
-    latest = null;
-  });
   latest = detail;
+  requestAnimationFrame(() => {});
 }, true);
 for (const kind of ["keydown", "keyup"]) addEventListener(kind, (key) => (keys[kind] = key.timeStamp), true);
 """

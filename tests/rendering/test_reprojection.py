@@ -108,3 +108,23 @@ def test_prepared_views_end_with_their_scene():
     del scene
     gc.collect()
     assert prepared() is None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rough_canvas_turns_as_an_exact_one_does(seed):
+    rng = np.random.default_rng(seed)
+    depth = 3 / (CAMERA.rays() @ [*rng.uniform(-0.6, 0.6, 2), 1])
+    camera = Camera.from_fov(120, 90, rng.uniform(30, 110)).at(pose(rng.normal(0, 15, 3)))
+    exact, rough = drawn(depth, camera), Canvas(camera, is_rough=True)
+    rough.add(*exact.sources)
+    seen = ~rough.holes
+    pixels, z = CAMERA.project(camera.rays().reshape(-1, 3))
+    assert np.array_equal(seen.ravel(), (z > 0) & ((pixels >= 0) & (pixels < (97, 70))).all(axis=1))
+    np.testing.assert_allclose(rough.nearness[seen], exact.nearness[seen], rtol=0.02)
+    assert np.abs(rough.image[seen] - exact.image[seen].astype(int)).max() <= 2
+
+
+def test_a_rough_canvas_does_not_see_what_is_behind_it():
+    rough = Canvas(CAMERA.at(pose((0, 180, 0))), is_rough=True)
+    rough.add(*drawn(np.ones(CAMERA.shape), CAMERA).sources)
+    assert rough.holes.all()

@@ -7,7 +7,7 @@ import numpy as np
 
 from vmem.camera import Camera
 from vmem.rendering import tiles
-from vmem.rendering.kernel import in_bands, kernel
+from vmem.rendering.kernel import in_bands, inline, kernel
 from vmem.rendering.sampling import CATMULL_ROM, place, sample
 from vmem.rendering.source import Source, sees_past
 
@@ -17,8 +17,9 @@ _BLOCK = 192, 256  # rows and columns of the blocks in which holes are boxed
 
 
 class Canvas:
-    def __init__(self, camera: Camera) -> None:
-        self.camera = camera
+    def __init__(self, camera: Camera, is_rough: bool = False) -> None:
+        """If it `is_rough`, its nearness may be that of half a pixel away, which makes turning faster."""
+        self.camera, self._is_rough = camera, is_rough
         self.image = np.zeros((*camera.shape, 3), np.uint8)
         self.nearness = np.zeros(camera.shape, np.float32)
         self.owner = np.zeros(camera.shape, np.int16)
@@ -54,9 +55,12 @@ class Canvas:
                 image, nearness, owner = (
                     a[top : top + height] for a in (self.image, self.nearness, self.owner)
                 )
-                layer = np.zeros((height + 2, width + 2), np.float32)
-                tiles.draw(source.tiles, there, zoom, parallax, left - 1, top - 1, layer)
-                layer = tiles.close_cracks(layer)
+                if self._is_rough and not parallax:
+                    _turned(source.nearness, back, left, top, layer := np.empty((height, width), np.float32))
+                else:
+                    layer = np.zeros((height + 2, width + 2), np.float32)
+                    tiles.draw(source.tiles, there, zoom, parallax, left - 1, top - 1, layer)
+                    layer = tiles.close_cracks(layer)
                 for rival, seen, transfer in rivals:
                     _clear_behind(layer, top, nearness, owner, rival, seen, transfer)
                 _paint(layer, left, top, source.words, CATMULL_ROM, back, fade, index, image, nearness, owner)
@@ -99,6 +103,28 @@ def _clear_behind(
                     nearness[y, x] = 0
 
 
+@inline
+def _centre(pixel: int) -> np.float32:
+    """In single precision, of which a vector instruction takes twice as many."""
+    return np.float32(np.int32(pixel)) + np.float32(0.5)
+
+
+@kernel
+def _turned(theirs: np.ndarray, back: np.ndarray, left: int, top: int, layer: np.ndarray) -> None:
+    """Draws the nearness of a source that stood at the same spot. Nothing shifts, so it needs no tiles."""
+    transfer, (rows, columns) = back.astype(np.float32), theirs.shape
+    cells, zero = np.empty(layer.shape[1], np.int32), np.float32(0)
+    for y in range(layer.shape[0]):
+        new = layer[y]
+        for x in range(len(new)):
+            u, v, scale = tiles.carry(transfer, _centre(left + x), _centre(top + y), np.float32(1))
+            inside = (scale > 0) & (u >= 0) & (u < np.float32(columns)) & (v >= 0) & (v < np.float32(rows))
+            cells[x] = np.int32(v) * np.int32(columns) + np.int32(u) if inside else 0
+            new[x] = np.float32(1) / scale if inside else zero
+        for x in range(len(new)):
+            new[x] *= theirs.flat[np.uint32(cells[x])]
+
+
 @kernel
 def _paint(
     layer: np.ndarray,
@@ -114,7 +140,7 @@ def _paint(
     owner: np.ndarray,
 ) -> None:
     share, most = np.float32(fade), np.float32(_FRONT_BIAS)
-    columns, transfer = layer.shape[1], back.copy()  # a copy, which the compiler knows will not change
+    columns, transfer = layer.shape[1], back.astype(np.float32)
     address, table = np.int64(words.ctypes.data), np.int64(weights.ctypes.data)
     us, vs = np.empty(columns, np.int32), np.empty(columns, np.int32)
     opacities, row = np.empty(columns, np.float32), np.zeros((3, columns), np.float32)
@@ -128,7 +154,7 @@ def _paint(
             continue
         for x in range(columns):
             q, old = new[x], shown[x]
-            u, v, _ = tiles.carry(transfer, left + x + 0.5, top + y + 0.5, q)
+            u, v, _ = tiles.carry(transfer, _centre(left + x), _centre(top + y), q)
             us[x], vs[x] = place(u, words.shape[1]), place(v, words.shape[0])
             ratio = min(max(q / max(old, np.float32(1e-30)), np.float32(1) / most), most)
             weight = share * ratio * ratio * ratio

@@ -57,7 +57,7 @@ def draw(
     views, distances = zip(*islice(nearest, _NEAREST), strict=True)
     # A view's weight falls to 0 as the third nearest overtakes it, so that none pops in or out.
     first, second, third = 1 / np.maximum([*distances, np.inf, np.inf][:3], 1e-9)
-    canvas, drawn = Canvas(camera), list(views[:2])
+    canvas, drawn = Canvas(camera, is_rough=True), list(views[:2])
     canvas.add(source_of(views[0]))
     if len(views) > 1:
         fade = (second - third) / max(first + second - 2 * third, 1e-9)

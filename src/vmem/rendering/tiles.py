@@ -80,7 +80,7 @@ def _fits(q: np.ndarray, x: int, y: int, w: int, h: int, middle: float, across: 
 @inline
 def carry(m: np.ndarray, x: float, y: float, q: float) -> tuple[float, float, float]:
     """A pixel position and nearness taken through `Camera.transfer`. Behind the camera, nearness is < 0."""
-    scale = 1 / (m[2, 0] * x + m[2, 1] * y + m[2, 2] + m[2, 3] * q)
+    scale = np.float32(1) / (m[2, 0] * x + m[2, 1] * y + m[2, 2] + m[2, 3] * q)
     u = (m[0, 0] * x + m[0, 1] * y + m[0, 2] + m[0, 3] * q) * scale
     return u, (m[1, 0] * x + m[1, 1] * y + m[1, 2] + m[1, 3] * q) * scale, q * scale
 
