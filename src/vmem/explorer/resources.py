@@ -76,8 +76,8 @@ class Resources:
             check_size(size)
         Scene(Parts("warp", "auto"), **{name: settings[name] for name in _OF_A_SCENE if name in settings})
         self._new_parts()
-        # A frame spends much of its time waiting for the interpreter, so there are more threads than cores.
-        self.drawing, self.opening = ThreadPool(3 * (os.cpu_count() or 1)), ThreadPool(2)
+        # More threads than cores would spend their time handing the interpreter to each other.
+        self.drawing, self.opening = ThreadPool(os.cpu_count() or 1), ThreadPool(2)
         self.generating = ThreadPool(is_background=True)
         self.mapping, self.saving, self.exporting = (ThreadPool(2, is_background=True) for _ in range(3))
 
