@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
 from vmem import exports
 from vmem.errors import unknown
@@ -37,11 +38,16 @@ class Download:
             scene.save(path)
         else:
             exports.export(scene, self._kind, path, progress, name=self._title)
-        if path.is_dir():
-            archive = shutil.make_archive(str(path), "zip", path)
-            shutil.rmtree(path)
-            path = Path(archive)
-        self.path = path
+        self.path = _zipped(path) if path.is_dir() else path
+
+
+def _zipped(folder: Path) -> Path:
+    """Moves a folder's files into an archive. They are mostly pictures, which would not get any smaller."""
+    with ZipFile(folder.with_suffix(".zip"), "w") as archive:
+        for file in sorted(folder.rglob("*")):
+            archive.write(file, file.relative_to(folder))
+    shutil.rmtree(folder)
+    return folder.with_suffix(".zip")
 
 
 def _film(scene: Scene, path: Path, progress: Progress) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from vmem.camera import Camera
 from vmem.exports import target
-from vmem.exports.views import upright
+from vmem.exports.views import each, upright
 from vmem.formats import axes
 from vmem.rendering.canvas import Canvas
 from vmem.rendering.source import source_of
@@ -38,10 +38,12 @@ def write(scene: Scene, path: Path, progress: Progress) -> str:
     side = _COARSE * max(1, round(around / _COLUMNS / _COARSE))
     image = np.zeros((_ROWS * side, _COLUMNS * side, 3), np.uint8)
     known = np.zeros(image.shape[:2], bool)
-    for done, (column, row) in enumerate(product(range(_COLUMNS), range(_ROWS)), 1):
+    places = [(row, column) for column in range(_COLUMNS) for row in range(_ROWS)]
+    drawn = each(lambda place: _tile(scene, centre, *place, side), places)
+    for done, ((row, column), pixels) in enumerate(zip(places, drawn, strict=True), 1):
         tile = np.s_[row * side : (row + 1) * side, column * side : (column + 1) * side]
-        image[tile], known[tile] = _tile(scene, centre, row, column, side)
-        progress(done, _ROWS * _COLUMNS)
+        image[tile], known[tile] = pixels
+        progress(done, len(places))
     picture = Image.fromarray(image)
     picture.paste(_backdrop(image, known), mask=Image.fromarray(~known))
     xmp, text = _xmp(*picture.size), PngImagePlugin.PngInfo()
@@ -103,7 +105,7 @@ def _draw(scene: Scene, camera: Camera) -> Canvas:
         away = np.linalg.norm(view.camera.position - camera.position)
         return round(away / (_SAME_SPOT * scene.distance)), view.index
 
-    canvas = Canvas(camera)
+    canvas = Canvas(camera, is_rough=True)
     for view in sorted(views, key=rank):
         if not canvas.nearness.all():
             canvas.add(source_of(view))

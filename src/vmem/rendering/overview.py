@@ -1,8 +1,11 @@
 """A scene at a glance, for notebooks: a contact sheet of its views beside a map from above."""
 
 import math
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
@@ -44,9 +47,9 @@ def _map(
     right = views[0].camera.rotation[:, 0] + 1e-6 * views[0].camera.rotation[:, 2]
     back = np.cross(down, right) / np.linalg.norm(np.cross(down, right))
     axes = np.column_stack([np.cross(back, down), back])
-    points, colours = (
-        np.concatenate(part) for part in zip(*(_points(v, down, distance) for v in mapped), strict=True)
-    )
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # since saved views must be read
+        parts = threads.map(lambda view: _points(view, down, distance), mapped)
+        points, colours = map(np.concatenate, zip(*parts, strict=True))
     route = np.array([view.camera.position for view in views])
     flat = np.concatenate([points, route]) @ axes
     middle, span = (flat.max(0) + flat.min(0)) / 2, max(np.ptp(flat, axis=0).max(), distance / 10)
@@ -72,9 +75,14 @@ def _map(
 
 
 def _points(view: View, down: np.ndarray, distance: float) -> tuple[np.ndarray, np.ndarray]:
-    camera, grid = view.camera, np.s_[:: max(view.camera.shape) // 192 + 1]
-    depth, points = view.depth[grid, grid], camera.unproject(view.depth)[grid, grid]
+    step = max(view.camera.shape) // 192 + 1
+    camera = view.camera.resized(*(-(-side // step) for side in view.camera.shape[::-1]))
+    image, depth = (
+        cv2.resize(array, camera.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        for array in view.content()[:2]
+    )
+    points = camera.unproject(depth)
     keep = (
         (depth > 0) & (depth < _REACH * distance) & ((camera.position - points) @ down < _OVERHEAD * distance)
     )
-    return points[keep], view.image[grid, grid][keep]
+    return points[keep], image[keep]
