@@ -19,4 +19,4 @@ def unknown(kind: str, word: str, choices: Collection[str]) -> VMemError:
 def require(extra: str, *modules: str) -> None:
     """Refuses, naming the command that installs it, unless the `modules` of an optional part are at hand."""
     if missing := [module for module in modules if not find_spec(module)]:
-        raise VMemError(f'this needs {" and ".join(missing)}; run: pip install "vmem[{extra}]"')
+        raise VMemError(f'this needs {", ".join(missing)}; run: pip install "vmem[{extra}]"')

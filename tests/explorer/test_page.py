@@ -332,8 +332,11 @@ def test_breaks_other_tabs_and_the_back_button(serve, visit, photo):
     page.evaluate("sockets[0].close(); moves.value = 'left 20'; typed.requestSubmit()")
     settle(page, "drawn.spot[2] < -0.34")
 
+    page.evaluate("moves.value = 'xyzzy'; typed.requestSubmit()")
+    expect(page.locator("#error")).to_be_visible()
     page.go_back()
     expect(page.locator("#choose")).to_be_visible()
+    expect(page.locator("#error")).to_be_hidden()
     assert not page.evaluate("ground.getContext('2d').getImageData(0, 0, 999, 999).data.some(Boolean)")
     page.go_forward()
     expect(page.locator("#views button")).to_have_count(3)

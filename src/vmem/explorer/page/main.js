@@ -32,8 +32,14 @@ on("switch", (id) => {
 
 addEventListener("popstate", ({ state }) => {
   if (state?.scene && state.scene !== scene) send("open", { text: state.scene });
-  else if (!state?.scene && scene) send("close");
+  else if (!state?.scene && scene) leave();
 });
+
+/** An error about a move is left behind with its scene. */
+function leave() {
+  showError();
+  send("close");
+}
 
 on("state", (state) => {
   walk = state.walk;
@@ -75,7 +81,7 @@ $("resume").onclick = () => {
   connect();
 };
 $("dismiss").onclick = () => showError();
-$("home").onclick = () => send("close");
+$("home").onclick = leave;
 $("help").onclick = () => $("keys").showModal();
 $("cancel").onclick = () => send("cancel");
 $("solid").onclick = () => send("solid");
