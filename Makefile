@@ -1,6 +1,6 @@
 # Each target first sets up .venv if it needs to. `make demo PHOTO=room.jpg` tours your own photo.
 # With PAINT="a sunlit kitchen", demo and explore paint with the outpaint generator, a 2.7 GB download.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 MOVES ?= forward 0.4, left 20, right 40, return
 export PHOTO MOVES PAINT
 
@@ -42,5 +42,5 @@ lint: .venv/installed-dev
 	touch $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("VMem needs Python 3.11 or newer; try make PYTHON=python3.12")'
+	@command -v $(PYTHON) >/dev/null || { echo "There is no $(PYTHON); install it, or run make PYTHON=its/path" >&2; exit 1; }
 	$(PYTHON) -m venv .venv

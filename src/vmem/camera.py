@@ -4,8 +4,6 @@ Poses are 4×4 camera-to-world with OpenCV axes: x right, y down, z forward. Int
 pixel centres at +0.5. Depth is z-depth, 0 where unknown.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

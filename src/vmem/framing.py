@@ -1,7 +1,5 @@
 """Fits a photo, and its depth if given, to the frame that a scene will use."""
 
-from __future__ import annotations
-
 import math
 import os
 

@@ -1,7 +1,5 @@
 """A scene's generator and depth estimator: a name or a user's callable, loaded on first use and checked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches

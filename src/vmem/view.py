@@ -1,12 +1,10 @@
 """What passes between a scene, its generator and its depth estimator."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -15,7 +13,6 @@ from vmem.camera import Camera, direction
 from vmem.errors import VMemError
 from vmem.tensors import as_array, as_depth_map, as_image
 
-T = TypeVar("T")
 _Y_DOWN = direction((0, 1, 0))
 
 
@@ -84,7 +81,7 @@ class Cache:
     def __reduce__(self) -> tuple[Any, ...]:
         return Cache, (self._results.maxsize,)
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """The result kept under `key`, or else `make()`, which must have an `nbytes`."""
         with self._lock:
             result = self._results.get(key)
@@ -176,7 +173,7 @@ class View:
         """The real photo that it descends from: itself, if it is one."""
         return (self.origin or self).newest
 
-    def derived(self, make: Callable[..., T], *arguments: Hashable) -> T:
+    def derived[T](self, make: Callable[..., T], *arguments: Hashable) -> T:
         """`make(self, *arguments)`, kept in the scene's cache."""
         if self.cache is None:
             return make(self, *arguments)

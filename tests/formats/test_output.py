@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from vmem import VMemError
+from vmem.exports.target import earlier_export
 from vmem.formats.output import check_writable, replacing, replacing_folder
+from vmem.store.folder import check_target
 
 
 def contents(folder):
@@ -126,3 +128,9 @@ def test_a_reader_on_windows_is_waited_for(refusals, left, tmp_path, monkeypatch
     with outcome, replacing(tmp_path / "a") as draft:
         draft.write_text("new")
     assert contents(tmp_path) == {"a": left}
+
+
+def test_a_folder_whose_name_is_too_long_is_refused_before_any_work(tmp_path):
+    for check in check_target, earlier_export:
+        with pytest.raises(OSError, match="too long"):
+            check(tmp_path / ("a" * 300))

@@ -20,7 +20,6 @@ STATE = {"a.weight": torch.arange(6.0).view(2, 3), "a.bias": torch.ones(2)}
 WRITERS = {
     "safetensors": lambda path: save_file(STATE, path),
     "flat": lambda path: torch.save(STATE, path),
-    "old": lambda path: torch.save(STATE, path, _use_new_zipfile_serialization=False),
     "wrapped twice": lambda path: torch.save({f"module.module.{k}": v for k, v in STATE.items()}, path),
     "training": lambda path: torch.save(
         {"model": STATE, "args": argparse.Namespace(rate=1), "epoch": 3}, path
@@ -55,6 +54,12 @@ def test_a_file_cut_short_is_refused(tmp_path, kind):
 def test_a_failed_download_is_named(tmp_path, text, message):
     (tmp_path / "w.pth").write_text(text)
     with pytest.raises(VMemError, match=message):
+        checkpoints.read(tmp_path / "w.pth")
+
+
+def test_the_format_that_pytorch_cannot_load_safely_is_named(tmp_path):
+    torch.save(STATE, tmp_path / "w.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(VMemError, match=r"before 1\.6.*save it again"):
         checkpoints.read(tmp_path / "w.pth")
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from vmem import Camera, VMemError
 from vmem.camera import pose_distance
-from vmem.rendering.filming import footage, stream
+from vmem.rendering.filming import footage
+from vmem.rendering.threads import each
 from vmem.trajectory import moves
 from vmem.trajectory.shot import Shot
 from vmem.trajectory.tour import Tour
@@ -105,7 +106,7 @@ def test_frames_that_are_shown_again_are_drawn_once_and_are_the_right_ones(text,
     assert (len(drawn) == len(tour) and None in drawn) if "345" in text else len(drawn) <= len(tour) / 2 + 1
 
 
-def test_the_stream_keeps_order_and_stays_just_ahead():
+def test_work_on_threads_keeps_order_and_stays_just_ahead():
     begun = []
 
     def draw(index):
@@ -113,7 +114,7 @@ def test_the_stream_keeps_order_and_stays_just_ahead():
         time.sleep(0.002 * (index % 2 == 0))
         return index
 
-    for expected, index in zip(range(60), stream(draw, 60), strict=True):
+    for expected, index in zip(range(60), each(draw, range(60)), strict=True):
         assert index == expected and len(begun) <= index + 17
 
 

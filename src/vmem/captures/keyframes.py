@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from vmem.captures.matching import Seeds, contrast, follow, landmarks, optical_flow
 
-T = TypeVar("T")
 _FEW = 12  # points, below which a frame is blank or tracking is lost
 _SHIFT, _PARALLAX = 0.25, 0.03  # shares of the longer side that make a step: in all, and off the main plane
 _LOST = 0.65  # the share of points whose loss makes a step
@@ -17,7 +16,7 @@ _RIPE = 0.7  # the share of a step from which only sharpness counts
 _LAST = 0.25  # the share of a step that earns a last keyframe
 
 
-class Keyframe(NamedTuple, Generic[T]):
+class Keyframe[T](NamedTuple):
     frame: T
     seeds: Seeds | None
     """Points in the keyframe before and in this one, as shares of their sides. None after a cut."""
@@ -34,11 +33,11 @@ class _Tracks:
     count: int
 
     @classmethod
-    def of(cls, image: np.ndarray) -> "_Tracks":
+    def of(cls, image: np.ndarray) -> _Tracks:
         points, _ = landmarks(image)
         return cls(points, points, len(points))
 
-    def moved(self, before: np.ndarray, after: np.ndarray, flow: np.ndarray) -> "_Tracks":
+    def moved(self, before: np.ndarray, after: np.ndarray, flow: np.ndarray) -> _Tracks:
         now, alike = follow(before, after, self.now, flow)
         return _Tracks(self.start[alike], now[alike], self.count)
 
@@ -61,13 +60,13 @@ class _Tracks:
         )
 
 
-class _Candidate(NamedTuple, Generic[T]):
+class _Candidate[T](NamedTuple):
     keyframe: Keyframe[T]
     steps: float
     merit: float
 
 
-def keyframes(frames: Iterable[tuple[T, np.ndarray]]) -> Iterator[Keyframe[T]]:
+def keyframes[T](frames: Iterable[tuple[T, np.ndarray]]) -> Iterator[Keyframe[T]]:
     """Takes each frame with a small grey copy, and holds no more than two. Blank frames are skipped."""
     tracks: _Tracks | None = None  # from the last keyframe
     best: _Candidate[T] | None = None

@@ -1,22 +1,18 @@
 """The small working copies on which a capture's photos are matched and their depth is refined."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from vmem.camera import Camera
 from vmem.geometry import SKY, fit
+from vmem.rendering import threads
 from vmem.view import typical_depth
 
-T = TypeVar("T")
-R = TypeVar("R")
 Report = Callable[[str, float, int], object]
 """Told the name of a stage, and how much of how much of it is done. It cancels the work by raising."""
 
@@ -26,7 +22,7 @@ READ_SIZE = 200  # for `read_photo`, which then gives enough pixels for one
 KNOTS = 4  # along each side of a correction's grid
 TERMS = KNOTS**2
 """A correction of log depth has a term for each knot."""
-_WORKERS = min(os.cpu_count() or 1, 4)
+_MOST_THREADS = 4
 _DRIFT_GRID = 32
 _PROBES = 8  # points along each side by which overlap is measured
 
@@ -156,17 +152,14 @@ def overlaps(stations: list[Station]) -> Iterator[tuple[np.ndarray, np.ndarray]]
         yield shares, np.degrees(np.arccos(np.median((rays * rays[index]).sum(axis=2), axis=1).clip(-1, 1)))
 
 
-def each(work: Callable[[T], R], items: Iterable[T], stage: str, report: Report) -> Iterator[R]:
-    """`work` on every item, on all cores and only a few ahead. The results come in order."""
+def each[T, R](work: Callable[[T], R], items: Iterable[T], stage: str, report: Report) -> Iterator[R]:
+    """`threads.each`, reported as a stage."""
     items = list(items)
-    with ThreadPoolExecutor(_WORKERS) as threads:
-        submitted = (threads.submit(work, item) for item in items)
-        running = list(islice(submitted, 2 * _WORKERS))
-        for done in range(len(items)):
+    report(stage, 0, len(items))
+    with closing(threads.each(work, items, _MOST_THREADS)) as results:
+        for done, result in enumerate(results, 1):
+            yield result
             report(stage, done, len(items))
-            running += islice(submitted, 1)
-            yield running.pop(0).result()
-    report(stage, len(items), len(items))
 
 
 def part_of(report: Report, index: int, count: int) -> Report:

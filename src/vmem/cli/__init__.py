@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from threading import Timer
 from typing import Annotated, NoReturn
 
@@ -39,7 +40,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show the vers
 def run(args: Sequence[str]) -> int:
     """Runs one command line and returns its exit status. What the user can put right becomes one line."""
     try:
-        if args and args[0] not in COMMANDS and os.path.exists(args[0]):  # noqa: PTH110 (pathlib may raise)
+        if args and args[0] not in COMMANDS and Path(args[0]).exists():
             raise VMemError(f"a command comes before {args[0]}: try vmem explore or vmem render")
         return app(list(args) or ["--help"], prog_name="vmem", standalone_mode=False) or 0
     except typer.TyperException as error:

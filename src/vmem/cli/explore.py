@@ -107,7 +107,7 @@ def _compile() -> None:
         pass
 
 
-def _initial_scene(inputs: list[Path], reading: dict[str, Any], settings: dict[str, Any]) -> "SceneSource":
+def _initial_scene(inputs: list[Path], reading: dict[str, Any], settings: dict[str, Any]) -> SceneSource:
     """Checks the input or opens a scene now, so that a bad one is refused before the server starts."""
     from vmem import store
     from vmem.cli.start import SceneInput
@@ -115,10 +115,10 @@ def _initial_scene(inputs: list[Path], reading: dict[str, Any], settings: dict[s
 
     start = SceneInput(inputs, None, grows=not store.is_archive(inputs[0]), settings=settings, **reading)
 
-    def copy(report: "Report") -> "Scene":
+    def copy(report: Report) -> Scene:
         return start.scene(lambda scene: None, lambda scene: None, report)
 
-    def make(report: "Report") -> "Scene":
+    def make(report: Report) -> Scene:
         scene = copy(report)
         print(scene.choices, flush=True)
         return scene
@@ -142,7 +142,7 @@ def _fingerprint(paths: list[Path], *settings: object) -> str:
     )
 
 
-def _resumed(initial: "SceneSource", root: Path, resources: "Resources") -> "SceneSource":
+def _resumed(initial: SceneSource, root: Path, resources: Resources) -> SceneSource:
     """The scene that an earlier run started from the same input, if there is one."""
     from vmem.explorer.library import OWNER, SceneLibrary
 
@@ -155,7 +155,7 @@ def _resumed(initial: "SceneSource", root: Path, resources: "Resources") -> "Sce
     except VMemError as error:
         raise VMemError(f"{error}, or add --new to start another scene") from error
 
-    def make(report: "Report") -> "Scene":
+    def make(report: Report) -> Scene:
         print(f"Carrying on with the scene {entry.name}. To start another, add --new.", flush=True)
         return scene
 

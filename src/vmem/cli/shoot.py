@@ -1,7 +1,5 @@
 """Takes a scene along a path: generates its views, and gives the footage that the options ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """What a command starts from: new pictures or a saved scene. All is checked before a model loads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager

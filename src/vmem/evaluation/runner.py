@@ -24,7 +24,7 @@ from vmem.evaluation.report import page
 from vmem.evaluation.scoring import Record, Scorer
 from vmem.evaluation.settings import PERFECT_PAINTER, PERFECT_PAINTER_LABEL, Settings
 from vmem.evaluation.summary import summarise
-from vmem.formats.output import check_writable, replacing
+from vmem.formats.output import check_writable, exists, replacing
 from vmem.models import devices
 from vmem.parts import Parts
 from vmem.scene import Progress
@@ -86,7 +86,7 @@ def evaluate(
 
 
 def _prepare(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
+    if exists(folder) and not folder.is_dir():
         raise VMemError(f"cannot write into {folder}: it is not a folder")
     for name in (RESULTS, REPORT):
         if (folder / name).exists() and not (folder / ROLLOUTS_FOLDER).is_dir():

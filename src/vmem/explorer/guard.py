@@ -55,7 +55,7 @@ class Access:
     names: frozenset[str]
 
     @classmethod
-    def to(cls, host: str, owner: str, names: Iterable[str] = ()) -> "Access":
+    def to(cls, host: str, owner: str, names: Iterable[str] = ()) -> Access:
         """The rules for a server that listens on `host`, and may also be reached by `names`."""
         if is_loopback(host) and not names:
             return cls(owner, new_secret(), None, frozenset())

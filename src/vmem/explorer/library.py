@@ -126,7 +126,7 @@ class SceneLibrary:
             (entry.path / "about.json").unlink()
         shutil.rmtree(entry.path)
 
-    def absorb(self, other: "SceneLibrary") -> None:
+    def absorb(self, other: SceneLibrary) -> None:
         """Takes over the scenes of `other`, but for any that is open."""
         for entry in other:
             self.path.mkdir(0o700, exist_ok=True)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,10 @@ from vmem.explorer.library import SceneEntry
 from vmem.explorer.uploads import Form
 from vmem.framing import check_size
 from vmem.parts import Parts
+from vmem.rendering.threads import CORES
 from vmem.scene import Scene
 from vmem.trajectory.moves import moved
 
-T = TypeVar("T")
 _loading = threading.Lock()
 _NICE = 5  # of background work, which then gives way to frames
 _OF_A_SCENE = ("retrieval", "k", "seed")
@@ -59,7 +59,7 @@ class ThreadPool:
         self.jobs = 0
         """Running or waiting."""
 
-    async def __call__(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def __call__[T](self, work: Callable[..., T], *arguments: Any) -> T:
         self.jobs += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -77,7 +77,7 @@ class Resources:
         Scene(Parts("warp", "auto"), **{name: settings[name] for name in _OF_A_SCENE if name in settings})
         self._new_parts()
         # More threads than cores would spend their time handing the interpreter to each other.
-        self.drawing, self.opening = ThreadPool(os.cpu_count() or 1), ThreadPool(2)
+        self.drawing, self.opening = ThreadPool(CORES), ThreadPool(2)
         self.generating = ThreadPool(is_background=True)
         self.mapping, self.saving, self.exporting = (ThreadPool(2, is_background=True) for _ in range(3))
 

@@ -66,6 +66,6 @@ async def receive(body: AsyncIterator[bytes], form: Form, folder: Path, limit: U
                 raise VMemError("the upload is longer than its sizes say")
     except TimeoutError:
         raise VMemError(f"the upload did not arrive within {limit.seconds} seconds") from None
-    except (StopAsyncIteration, ClientDisconnect):
+    except StopAsyncIteration, ClientDisconnect:
         raise VMemError("the upload was cut short") from None
     return paths

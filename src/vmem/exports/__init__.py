@@ -1,7 +1,5 @@
 """A scene in the files that other tools read. docs/exports.md describes each."""
 
-from __future__ import annotations
-
 import os
 from importlib import import_module
 from pathlib import Path

@@ -11,7 +11,7 @@ from vmem.camera import Camera
 from vmem.exports.surface import Surface
 from vmem.exports.surface.sheets import Sheet, dome
 from vmem.exports.triangles import triangulate
-from vmem.exports.views import each
+from vmem.rendering.threads import each
 
 _SIDE = 4096  # the largest texture that every device takes
 _CHART = 128  # pixels along a side of the squares by which a sheet is cut up

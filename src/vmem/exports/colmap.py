@@ -9,8 +9,9 @@ import numpy as np
 from vmem.exports import target
 from vmem.exports.cloud import Cloud, sparse
 from vmem.exports.surface import Surface
-from vmem.exports.views import each, file_name, write_png
+from vmem.exports.views import file_name, write_png
 from vmem.formats import axes
+from vmem.rendering.threads import each
 from vmem.scene import Progress, Scene
 from vmem.view import View
 

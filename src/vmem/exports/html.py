@@ -17,8 +17,9 @@ from scipy.spatial.transform import Rotation
 from vmem.exports import atlas, target
 from vmem.exports.surface import Surface
 from vmem.exports.surface.survey import lift
-from vmem.exports.views import each, upright
+from vmem.exports.views import upright
 from vmem.rendering.filming import tour_of
+from vmem.rendering.threads import each
 from vmem.scene import Progress, Scene
 from vmem.trajectory.shot import Shot
 

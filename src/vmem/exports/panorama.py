@@ -13,11 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from vmem.camera import Camera
 from vmem.exports import target
-from vmem.exports.views import each, upright
+from vmem.exports.views import upright
 from vmem.formats import axes
 from vmem.rendering.canvas import Canvas
 from vmem.rendering.source import source_of
 from vmem.rendering.spread import spread
+from vmem.rendering.threads import each
 from vmem.scene import Progress, Scene
 from vmem.view import View
 

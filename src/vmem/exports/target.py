@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vmem.errors import VMemError
-from vmem.formats.output import is_litter, replacing, replacing_folder
+from vmem.formats.output import exists, is_litter, replacing, replacing_folder
 
 SIGNATURE = "Exported by VMem"
 STAMP = f"{SIGNATURE}, checksum 00000000"
@@ -62,7 +62,7 @@ def _checksum(opened: BinaryIO) -> tuple[re.Match[bytes] | None, bytes]:
 def earlier_export(path: str | os.PathLike[str]) -> list[Path]:
     """What `path` holds, but for hidden files. Refuses unless all of it is an export, as it was written."""
     folder = Path(path).expanduser()
-    if not folder.exists():
+    if not exists(folder):
         return []
     if not folder.is_dir():
         raise VMemError(f"cannot write into {path}: it is not a folder")

@@ -1,30 +1,16 @@
-"""What the formats share: work on several threads in bounded memory, image files, and which way is up."""
+"""What the formats share: image files, and which way is up."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 
 from vmem.formats import axes
-from vmem.rendering.filming import stream
 from vmem.scene import Scene
 from vmem.view import View
 
-A = TypeVar("A")
-B = TypeVar("B")
-
 Y_UP = np.diag([1.0, -1.0, -1.0, 1.0])
 """From x right, y down and z forward to the axes of glTF."""
-
-
-def each(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
-    """`map`, with other threads working a few items ahead."""
-    results: Any = stream(lambda index: work(items[index]), len(items))  # type: ignore[arg-type,return-value]
-    with closing(results):
-        yield from results
 
 
 def file_name(view: View) -> str:

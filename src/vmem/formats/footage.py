@@ -1,7 +1,5 @@
 """Reads the frames of a video, upright and in sRGB. None of its metadata is kept."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Reads photos as phones and editors save them."""
 
-from __future__ import annotations
-
 import io
 import math
 import os

@@ -52,7 +52,7 @@ class Lens:
     @classmethod
     def in_pixels(
         cls, fx: float, fy: float, cx: float, cy: float, size: tuple[float, float], distortion: Distortion
-    ) -> "Lens":
+    ) -> Lens:
         width, height = size
         if not (0 < width < math.inf and 0 < height < math.inf):
             raise VMemError(f"a picture cannot be {width:g}×{height:g} pixels")

@@ -63,7 +63,7 @@ def _checked_draft(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = real(path)
     with ExitStack() as stack:
         with _writing(path):
-            if target.exists():
+            if exists(target):
                 if not target.is_file():
                     kind = "a folder" if target.is_dir() else "not a file"
                     raise VMemError(f"cannot write {path}: it is {kind}")
@@ -138,6 +138,15 @@ def check_apart(scene: Path | None, outputs: Iterable[Path | None]) -> None:
     for output in filter(None, outputs):
         if scene and (real(output).is_relative_to(real(scene)) or real(scene).is_relative_to(real(output))):
             raise VMemError(f"cannot write {output}: the scene in {scene} needs a folder to itself")
+
+
+def exists(path: Path) -> bool:
+    """Raises where `Path.exists` would answer no without knowing, as for a long name or a locked folder."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
 
 
 def real(path: str | os.PathLike[str]) -> Path:

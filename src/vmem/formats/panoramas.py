@@ -78,7 +78,7 @@ def _from_metadata(path: Path, photo: Photo) -> Panorama | None:
         tall = float(photo.sphere.get("FullPanoHeightPixels", whole / 2))
         found = Panorama(path, 360 * width / whole, 90 - 180 * top / tall, 90 - 180 * (top + height) / tall)
         is_uncropped = math.isclose(width / height, photo.shape[1] / photo.shape[0], rel_tol=0.02)
-    except (KeyError, ValueError, ZeroDivisionError):
+    except KeyError, ValueError, ZeroDivisionError:
         return _level(path, photo, 360) if photo.shape[1] >= 1.98 * photo.shape[0] else None
     return (
         found

@@ -1,7 +1,5 @@
 """The generators that come with VMem, by name. PyTorch is imported only if one of them may need it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from importlib.util import find_spec

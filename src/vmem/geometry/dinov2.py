@@ -39,7 +39,7 @@ class Dinov2:
         self.parameters = parameters
 
     @classmethod
-    def load(cls, dtype: torch.dtype = torch.float32) -> "Dinov2":
+    def load(cls, dtype: torch.dtype = torch.float32) -> Dinov2:
         parameters = load_file(weights.fetch(REPO, "model.safetensors"))
         return cls({name: value.to(dtype) for name, value in parameters.items()})
 

@@ -92,7 +92,7 @@ class SurfelMemory:
         cameras, depths = _cameras(camera), list(depth) if np.iterable(depth) else []
         if not cameras or len(cameras) != len(depths):
             raise VMemError(f"a view needs a depth map for each camera, not {len(depths)} for {len(cameras)}")
-        return self._add(cameras, list(map(self.sample, cameras, depths)), replaces, generated)
+        return self._add(cameras, list(map(self.sample, cameras, depths, strict=True)), replaces, generated)
 
     @staticmethod
     def sample(camera: Camera, depth: ArrayLike) -> np.ndarray:

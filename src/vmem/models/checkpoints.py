@@ -94,18 +94,21 @@ def _open_safetensors(path: Path) -> Any:
 def _read_pytorch(path: Path, start: bytes) -> dict[str, Tensor]:
     if start.startswith(b"version https://git-lfs"):
         raise VMemError(f"{path} is a Git LFS pointer, not the weights; run `git lfs pull` beside it")
-    is_zip = start.startswith(b"PK")
-    if not is_zip and not start.startswith(b"\x80"):
+    if start.startswith(b"\x80"):
+        raise VMemError(
+            f"{path} is a bare pickle, as from PyTorch before 1.6, which cannot be loaded safely; "
+            "if you trust it, load it yourself and save it again with torch.save"
+        )
+    if not start.startswith(b"PK"):
         raise VMemError(f"{path} is not a safetensors or PyTorch weights file")
     # Only a path can be mapped, but PyTorch takes a path that ends in .safetensors at its word.
-    mapped = is_zip and path.suffix != ".safetensors"
+    mapped = path.suffix != ".safetensors"
     try:
         with torch.serialization.safe_globals(_HARMLESS), path.open("rb") as file:
             saved = torch.load(path if mapped else file, "cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         if name := re.search(r"GLOBAL (\S+)", str(error)):
-            doubt = "" if is_zip else "is cut short or "  # the old format has no index to show that
-            raise VMemError(f"{path} was not loaded: it {doubt}would run code: {name[1]}") from error
+            raise VMemError(f"{path} was not loaded: it would run code: {name[1]}") from error
         raise _damaged(path) from error
     except MemoryError:
         raise

@@ -2,9 +2,7 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,6 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from vmem.camera import Camera
 from vmem.formats import video
 from vmem.formats.output import replacing
+from vmem.rendering.threads import each
 from vmem.trajectory.shot import Shot
 from vmem.trajectory.tour import Tour
 from vmem.view import Cache, View
@@ -139,22 +138,12 @@ def record(
         return image
 
     views = frames.views[:: math.ceil(len(frames.views) / _PALETTE_VIEWS)] if is_gif else []
-    with closing(stream(draw, frames.length, progress)) as images, replacing(path) as draft:
-        video.write_video(draft, images, [view.image for view in views], frames.fps)
 
-
-def stream(
-    draw: Callable[[int], np.ndarray], count: int, progress: Progress | None = None
-) -> Generator[np.ndarray, None, None]:
-    """`draw(0)`, `draw(1)` and so on, made on several threads a few frames ahead of their use."""
-    workers = min(8, os.cpu_count() or 1)
-    pool, pending = ThreadPoolExecutor(workers), deque[Future[np.ndarray]]()
-    try:
-        for done in range(count):
-            ahead = range(done + len(pending), min(done + 2 * workers + 1, count))
-            pending += [pool.submit(draw, index) for index in ahead]
-            yield pending.popleft().result()
+    def reported() -> Generator[np.ndarray]:
+        for done, image in enumerate(each(draw, range(frames.length)), 1):
+            yield image
             if progress:
-                progress(done + 1, count)
-    finally:
-        pool.shutdown(cancel_futures=True)
+                progress(done, frames.length)
+
+    with closing(reported()) as images, replacing(path) as draft:
+        video.write_video(draft, images, [view.image for view in views], frames.fps)

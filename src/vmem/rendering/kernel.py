@@ -10,6 +10,7 @@ from typing import Any, cast
 from numba import njit
 
 from vmem.kernels import compiled
+from vmem.rendering.threads import CORES
 
 # Numba's own thread pool aborts when two threads enter it, as the explorer's do, so it is not used.
 kernel: Any = compiled(nogil=True, fastmath=True, error_model="numpy")
@@ -19,7 +20,7 @@ part: Any = cast(Any, njit)(
 """For a function that only kernels call. It is compiled once, where `inline` is compiled at every call."""
 inline: Any = njit(inline="always", fastmath=True, error_model="numpy")
 
-_CORES = min(os.cpu_count() or 1, 4)
+_CORES = min(CORES, 4)
 
 
 @cache

@@ -1,14 +1,13 @@
 """A scene at a glance, for notebooks: a contact sheet of its views beside a map from above."""
 
 import math
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
+from vmem.rendering.threads import each
 from vmem.view import View
 
 _SHOWN, _COLUMNS = 12, 4  # views on the sheet
@@ -47,9 +46,8 @@ def _map(
     right = views[0].camera.rotation[:, 0] + 1e-6 * views[0].camera.rotation[:, 2]
     back = np.cross(down, right) / np.linalg.norm(np.cross(down, right))
     axes = np.column_stack([np.cross(back, down), back])
-    with ThreadPoolExecutor(os.cpu_count()) as threads:  # since saved views must be read
-        parts = threads.map(lambda view: _points(view, down, distance), mapped)
-        points, colours = map(np.concatenate, zip(*parts, strict=True))
+    parts = each(lambda view: _points(view, down, distance), mapped)
+    points, colours = map(np.concatenate, zip(*parts, strict=True))
     route = np.array([view.camera.position for view in views])
     flat = np.concatenate([points, route]) @ axes
     middle, span = (flat.max(0) + flat.min(0)) / 2, max(np.ptp(flat, axis=0).max(), distance / 10)

@@ -38,7 +38,7 @@ def pack(image: np.ndarray, wrap: bool = False) -> np.ndarray:
 @inline
 def place(position: float, size: int) -> np.int32:
     """A position along a packed image's side of `size`, moved inside it, in 64ths of a pixel."""
-    within = min(max(position, np.float32(0.5)), np.float32(size - 2 * _PAD - 0.5))
+    within = min(max(np.float32(position), np.float32(0.5)), np.float32(size - 2 * _PAD - 0.5))
     return np.int32(within * np.float32(_PHASES) + np.float32(_PHASES / 2 + 0.5))
 
 

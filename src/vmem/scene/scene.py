@@ -1,7 +1,5 @@
 """The loop: retrieve the views that matter, generate the next ones, and write them back."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace

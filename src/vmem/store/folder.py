@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from filelock import FileLock, Timeout
 
 from vmem.errors import VMemError
-from vmem.formats.output import drafting, is_litter, real
+from vmem.formats.output import drafting, exists, is_litter, real
 
 Folder = str | os.PathLike[str]
 FORMAT, VERSION = "vmem-scene", 2
@@ -37,7 +37,7 @@ def brief(cause: object) -> str:
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
     """What the last save recorded, or None if the folder is missing or empty. Anything else is refused."""
-    if not folder.exists():
+    if not exists(folder):
         return None
     if not folder.is_dir():
         raise VMemError(f"{folder} is a file, but a scene is a folder")

@@ -16,7 +16,7 @@ from vmem.store import codec
 from vmem.store.folder import VIEWS, brief, damaged
 from vmem.view import Cache, Content, View
 
-_alive: WeakSet["Stored"] = WeakSet()  # so that deleting a file can spare those who still need it
+_alive: WeakSet[Stored] = WeakSet()  # so that deleting a file can spare those who still need it
 _lock = Lock()
 
 

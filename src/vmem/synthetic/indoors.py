@@ -26,7 +26,11 @@ def indoor(rng: Generator, width: int, height: int) -> tuple[World, Camera]:
 
     walls = materials.wall(rng)
     floor = materials.floor(rng)._replace(gloss=rng.choice((0, between(rng, 0.02, 0.15))))
-    ceiling = materials.tiles(rng, 3)._replace(glow=rng.choice((0, 1))) if hall else materials.paint(rng, 0.8)
+    ceiling = (
+        materials.tiles(rng, 3)._replace(glow=float(rng.choice((0, 1))))
+        if hall
+        else materials.paint(rng, 0.8)
+    )
     with world.at((0, 0, 0), rng.choice((0, np.pi / 2))):
         world.box((-99, 0, -99), (99, 0.1, 99), floor)
     world.box((-99, -top, -99), (99, -top - 0.1, 99), ceiling)

@@ -12,7 +12,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from vmem.errors import VMemError
-from vmem.formats.output import clear_drafts, replacing
+from vmem.formats.output import clear_drafts, exists, replacing
 
 RECORD, CHECKPOINT, CACHE = "training.json", "checkpoint.pt", "latents"
 _LOCK = ".lock"
@@ -24,7 +24,7 @@ class Folder:
 
     def check(self, record: dict[str, Any]) -> None:
         """Refuses a folder that is in other use, or whose run differs in anything that `record` names."""
-        if self.path.exists() and not self.path.is_dir():
+        if exists(self.path) and not self.path.is_dir():
             raise VMemError(f"cannot write into {self.path}: it is not a folder")
         if not (self.path / RECORD).exists():
             if others := sorted(entry.name for entry in self.path.glob("[!.]*") if entry.name != CACHE):
@@ -81,6 +81,6 @@ class Folder:
         """The last checkpoint, if there is one."""
         path = self.path / CHECKPOINT
         try:
-            return torch.load(path, "cpu", weights_only=True) if path.exists() else None
+            return torch.load(path, "cpu", weights_only=True) if exists(path) else None
         except (RuntimeError, EOFError, OSError, LookupError, ValueError, pickle.UnpicklingError) as error:
             raise VMemError(f"{path} is damaged or cut short; restore it, or name a new folder") from error

@@ -72,7 +72,7 @@ class Settings:
     cache: Path | None = None
 
     @classmethod
-    def of(cls, from_scratch: bool = False, **given: Any) -> "Settings":
+    def of(cls, from_scratch: bool = False, **given: Any) -> Settings:
         """The `given` settings, and for the rest those that suit this kind of run."""
         if not from_scratch:
             return cls(**given)

@@ -36,7 +36,7 @@ class Student:
     """A digest of the weights that it adapts."""
 
     @classmethod
-    def of(cls, settings: Settings) -> "Student":
+    def of(cls, settings: Settings) -> Student:
         """The same in every process, as the seed alone decides its random parameters."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)

@@ -1,7 +1,5 @@
 """The cameras to generate next, with what was asked of each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from vmem.camera import Camera

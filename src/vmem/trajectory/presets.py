@@ -79,7 +79,7 @@ def _spiral(at: Outset, size: float) -> list[Camera]:
     along = shares(2 * _LOOP)
     reach, angles = size * _reach(along), 4 * math.pi * along
     xs, ys = 0.14 * reach * np.cos(angles), -0.09 * reach * np.sin(angles)
-    return list(map(at.shifted, xs, ys, 0.15 * size * np.sin(math.pi * along) ** 2))
+    return list(map(at.shifted, xs, ys, 0.15 * size * np.sin(math.pi * along) ** 2, strict=True))
 
 
 def _eight(at: Outset, size: float) -> list[Camera]:

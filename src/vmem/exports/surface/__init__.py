@@ -8,7 +8,6 @@ what is far is then left to `cover`.
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,11 +18,10 @@ from vmem.exports.surface.sheets import Sheet
 from vmem.exports.surface.survey import SMOOTH, Survey
 from vmem.exports.surface.texturing import Texturing
 from vmem.exports.surface.volume import fuse
-from vmem.exports.views import each, upright
+from vmem.exports.views import upright
+from vmem.rendering.threads import each
 from vmem.scene import Progress, Scene
 from vmem.view import View
-
-T = TypeVar("T")
 
 _SLACK = 1.005  # the ratio by which a point may miss the depth of an exact view that sees it
 
@@ -70,7 +68,7 @@ class Surface:
         seen[seen] = (near * depth[seen] * slack > 1) & (far * depth[seen] < slack) & (near < far * SMOOTH)
         return seen
 
-    def map(self, make: Callable[[Sheet], T], most_pixels: float, filled: bool = True) -> Iterator[T]:
+    def map[T](self, make: Callable[[Sheet], T], most_pixels: float, filled: bool = True) -> Iterator[T]:
         """`make` of each sheet. All are reduced alike if together they would show over `most_pixels`.
 
         If `filled`, outlines are widened and gaps are backed, as a picture needs but a point cloud does not.

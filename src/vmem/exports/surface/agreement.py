@@ -6,7 +6,7 @@ import numpy as np
 from vmem.camera import pose_distance
 from vmem.exports.surface.survey import Sighting, Survey
 from vmem.exports.surface.volume import REACH
-from vmem.exports.views import each
+from vmem.rendering.threads import each
 from vmem.rendering.tiles import EDGE
 
 _NEIGHBOURS = 16  # that each view is compared with

@@ -15,9 +15,9 @@ from vmem.camera import Camera
 from vmem.exports.surface.sheets import Sheet, as_bytes, grown, reduced
 from vmem.exports.surface.survey import Survey, lift
 from vmem.exports.surface.volume import REACH, Mesh, project, sides_within
-from vmem.exports.views import each
 from vmem.rendering.kernel import kernel
 from vmem.rendering.spread import spread
+from vmem.rendering.threads import each
 
 _CANDIDATES = 400  # of a longer scene, only the sharpest view of each stretch gives detail
 _BETTER = 1.4  # a later view takes a triangle over if it is this much better, which keeps patches whole

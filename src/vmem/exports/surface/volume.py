@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 
 from vmem.camera import Camera
 from vmem.exports.surface.survey import Survey, lift
-from vmem.exports.views import each
 from vmem.rendering.kernel import inline, kernel
+from vmem.rendering.threads import each
 
 REACH = 10.0
 """How far from a camera the volume goes, in units of the scene's distance."""

@@ -21,7 +21,7 @@ class Clips(NamedTuple):
     embeddings: Tensor
     """(B, T, E) image embeddings. Only those of the references are read."""
 
-    def dropped(self, which: Tensor | None = None) -> "Clips":
+    def dropped(self, which: Tensor | None = None) -> Clips:
         """These clips with no references, or only those flagged in (B,) `which`. They keep their rays."""
         keep = torch.zeros_like(self.is_reference) if which is None else ~which[:, None]
         return self._replace(is_reference=self.is_reference & keep)

@@ -42,7 +42,7 @@ class FeedForward(nn.Module):
     def __init__(self, plain: Any) -> None:
         super().__init__()
         first, last = plain.net[0].proj, plain.net[2]
-        self.value, self.gate = map(Linear, first.weight.chunk(2), first.bias.chunk(2))
+        self.value, self.gate = map(Linear, first.weight.chunk(2), first.bias.chunk(2), strict=True)
         self.out = Linear(last.weight, last.bias)
 
     def forward(self, tokens: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class Quality(NamedTuple):
     timesteps: np.ndarray
 
     @classmethod
-    def of(cls, name: str = "full", steps: int | None = None) -> "Quality":
+    def of(cls, name: str = "full", steps: int | None = None) -> Quality:
         """The sampler and schedule of "full" or "fast", with its usual number of steps unless given."""
         if name not in _QUALITIES:
             raise unknown("quality", name, _QUALITIES)

@@ -39,7 +39,7 @@ class Tile(NamedTuple):
     tints: np.ndarray = np.zeros((TINTS, 3), np.float32)
 
     @classmethod
-    def of(cls, image: np.ndarray, pitch: float, corner: np.ndarray | None = None) -> "Tile":
+    def of(cls, image: np.ndarray, pitch: float, corner: np.ndarray | None = None) -> Tile:
         """An image whose texels are `pitch` wide."""
         scale = np.diag(1 / pitch / np.array(image.shape[1::-1]))
         return cls(
