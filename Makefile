@@ -19,7 +19,7 @@ explore: .venv/installed-$(EXTRA)
 
 # Kernels are compiled as the command line compiles them, which is sooner.
 test: .venv/installed-dev
-	NUMBA_OPT=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+	NUMBA_OPT=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 conformance: .venv/installed-dev
 	$(BIN)/pytest -q --full tests/seva tests/cut3r
