@@ -97,31 +97,42 @@ def _strongest(view: View, side: int, across: int) -> tuple[np.ndarray, np.ndarr
 @compiled(nogil=True, fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
 def _compare(image: np.ndarray, points: np.ndarray, colours: np.ndarray, eyes: np.ndarray) -> np.ndarray:
     """`points` and `eyes` have been through the camera's rotation and lens."""
-    height, width, _ = image.shape
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    right, bottom, stride = (
+        np.float32(image.shape[1] - 1),
+        np.float32(len(image) - 1),
+        np.uint32(image[0].size),
+    )
     table = np.full((len(eyes), len(points)), np.nan, np.float32)
-    seen = np.empty((9, 3), np.float32)
+    seen, levels, three = np.empty((3, 9), np.float32), image.ravel(), np.uint32(3)
     for e in range(len(eyes)):
         for p in range(len(points)):
             for k in range(9):
-                z = points[p, k, 2] - eyes[e, 2]
-                x = (points[p, k, 0] - eyes[e, 0]) / z - 0.5
-                y = (points[p, k, 1] - eyes[e, 1]) / z - 0.5
-                if not (z > 0 and 0 <= x < width - 1 and 0 <= y < height - 1):
+                scale = one / (points[p, k, 2] - eyes[e, 2])
+                x = (points[p, k, 0] - eyes[e, 0]) * scale - half
+                y = (points[p, k, 1] - eyes[e, 1]) * scale - half
+                if not (scale > zero and zero <= x < right and zero <= y < bottom):
                     break
-                i, j = int(y), int(x)
+                i, j = np.uint32(y), np.uint32(x)
+                across, down = x - np.float32(j), y - np.float32(i)
                 for c in range(3):
-                    upper = image[i, j, c] + (x - j) * (image[i, j + 1, c] - image[i, j, c])
-                    lower = image[i + 1, j, c] + (x - j) * (image[i + 1, j + 1, c] - image[i + 1, j, c])
-                    seen[k, c] = upper + (y - i) * (lower - upper)
+                    at = i * stride + j * three + np.uint32(c)  # unsigned, which spares a test for wrapping
+                    upper = levels[at] + across * (levels[at + three] - levels[at])
+                    at += stride
+                    lower = levels[at] + across * (levels[at + three] - levels[at])
+                    seen[c, k] = upper + down * (lower - upper)
             else:
-                product = old = new = 0.0
+                product = old = new = zero
                 for c in range(3):
-                    mean = 0.0
+                    mean = zero
                     for k in range(9):
-                        mean += seen[k, c] / 9
+                        mean += seen[c, k] * np.float32(1 / 9)
                     for k in range(9):
-                        product += (seen[k, c] - mean) * colours[p, k, c]
-                        old += colours[p, k, c] ** 2
-                        new += (seen[k, c] - mean) ** 2
-                table[e, p] = np.sqrt(1 - max(0.0, product) / np.sqrt(old * (new + 1)))
+                        colour, level = colours[p, k, c], seen[c, k] - mean
+                        product, old, new = (
+                            product + level * colour,
+                            old + colour * colour,
+                            new + level * level,
+                        )
+                table[e, p] = np.sqrt(max(zero, one - max(zero, product) / np.sqrt(old * (new + one))))
     return table
