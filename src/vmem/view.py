@@ -74,9 +74,14 @@ class Cache:
     """What has been worked out from one scene's views. The latest results are kept, up to `limit` bytes."""
 
     def __init__(self, limit: int = 256 << 20) -> None:
-        # Eight are kept however large they are, or each frame of a large video would prepare its views again.
-        self._results: LRUCache[Hashable, Any] = LRUCache(limit, lambda made: min(made.nbytes, limit // 8))
         self._lock = Lock()
+        self.restart(limit)
+
+    def restart(self, limit: int) -> None:
+        """Empties it, and keeps up to `limit` bytes from now on."""
+        # Eight are kept however large they are, or each frame of a large video would prepare its views again.
+        with self._lock:
+            self._results = LRUCache[Hashable, Any](limit, lambda made: min(made.nbytes, limit // 8))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cache, (self._results.maxsize,)

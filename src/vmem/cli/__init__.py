@@ -60,6 +60,8 @@ def main() -> NoReturn:
     _keep_freed_memory()
     os.environ.setdefault("NUMBA_OPT", "1")  # The kernels run as fast, and compile a fifth sooner.
     warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata that is not needed
+    # PyTorch hides this one while it is imported, which fails if another thread is busy with the filters.
+    warnings.filterwarnings("ignore", "Warning only once for all operators")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     status = run(sys.argv[1:])
     gc.freeze()  # or leaving would take most of a second, spent on collecting the libraries' objects

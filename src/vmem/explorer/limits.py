@@ -17,6 +17,7 @@ ASPECT = 4
 """An uploaded photo's longer side over its shorter."""
 GUEST_SCENES = 20
 ALL_GUEST_SCENES = 200
+GUEST_CACHE_BYTES = 128 << 20
 VIEWS = 2000
 """In one scene. Past it the camera still moves, but nothing is generated."""
 QUEUED_VIEWS = 240

@@ -164,6 +164,8 @@ class Visitor:
                     stack.enter_context(entry.claimed())
                 await asyncio.to_thread(import_torch)
                 scene = await self.resources.opening(source.make, report)
+                if not self.is_owner:
+                    scene.limit_caches(limits.GUEST_CACHE_BYTES)
                 task.report(label="Starting the renderer. The first run compiles it, which takes longer.")
                 await asyncio.to_thread(load_kernels)
                 cover = await asyncio.to_thread(_cover, scene)

@@ -161,6 +161,11 @@ class Scene:
         self._saves.contents.clear()
         self.cache.clear()
 
+    def limit_caches(self, total: int) -> None:
+        """Keeps about `total` bytes of views at hand, for a program that holds many scenes."""
+        self._saves.contents.restart(total // 4)
+        self.cache.restart(total - total // 4)
+
     def __enter__(self) -> Scene:
         return self
 
