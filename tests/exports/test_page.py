@@ -35,7 +35,7 @@ def page(scene, tmp_path):
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 640, "height": 480}, offline=True, has_touch=True)
         page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.goto(path.as_uri())
         expect(page.locator("#status")).to_be_hidden(timeout=PATIENCE)

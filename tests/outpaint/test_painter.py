@@ -96,6 +96,7 @@ def test_ctrl_c_during_a_painting_leaves_a_scene_that_goes_on_with_the_same_pixe
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("vmem.geometry.load", lambda name: (flat, "builtin", "flat"))
     Image.fromarray(IMAGE).save("photo.png")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job starts without
     common = ["--weights", str(folder), "--steps", "1", "--fps", "1", "-o", "tour.mp4"]
     new, steps = ["photo.png", "--size", "30", "--path", "left 80"], []
 
