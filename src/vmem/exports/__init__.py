@@ -1,5 +1,7 @@
 """A scene in the files that other tools read. docs/exports.md describes each."""
 
+from __future__ import annotations  # or `inspect.signature` would look for names that are not imported
+
 import os
 from importlib import import_module
 from pathlib import Path

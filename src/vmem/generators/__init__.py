@@ -1,5 +1,7 @@
 """The generators that come with VMem, by name. PyTorch is imported only if one of them may need it."""
 
+from __future__ import annotations  # or `inspect.signature` would look for names that are not imported
+
 import os
 from collections.abc import Callable
 from importlib.util import find_spec
