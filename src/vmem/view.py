@@ -80,6 +80,7 @@ class Cache:
     def restart(self, limit: int) -> None:
         """Empties it, and keeps up to `limit` bytes from now on."""
         # Eight are kept however large they are, or each frame of a large video would prepare its views again.
+        limit = max(limit, 8)  # or each would count as nothing, and all would be kept
         with self._lock:
             self._results = LRUCache[Hashable, Any](limit, lambda made: min(made.nbytes, limit // 8))
 

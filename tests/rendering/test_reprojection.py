@@ -130,12 +130,13 @@ def test_a_rough_canvas_does_not_see_what_is_behind_it():
     assert rough.holes.all()
 
 
-def test_a_scene_with_small_caches_keeps_less_and_draws_the_same():
+@pytest.mark.parametrize("limit", [0, 1000])
+def test_a_scene_with_small_caches_keeps_less_and_draws_the_same(limit):
     scene = small_scene(32)
     scene.move("left 120")
     cameras = [view.camera.resized(20, 20) for view in scene.views]
     expected = [scene.preview(camera) for camera in cameras]
-    scene.limit_caches(1000)
+    scene.limit_caches(limit)
     prepared = [weakref.ref(source_of(view)) for view in scene.views]
     assert sum(source() is not None for source in prepared) == 8 < len(prepared)
     assert np.array_equal([scene.preview(camera) for camera in cameras], expected)
