@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -156,10 +156,7 @@ def each[T, R](work: Callable[[T], R], items: Iterable[T], stage: str, report: R
     """`threads.each`, reported as a stage."""
     items = list(items)
     report(stage, 0, len(items))
-    with closing(threads.each(work, items, _MOST_THREADS)) as results:
-        for done, result in enumerate(results, 1):
-            yield result
-            report(stage, done, len(items))
+    yield from threads.each(work, items, partial(report, stage), _MOST_THREADS)
 
 
 def part_of(report: Report, index: int, count: int) -> Report:

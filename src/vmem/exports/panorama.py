@@ -40,11 +40,10 @@ def write(scene: Scene, path: Path, progress: Progress) -> str:
     image = np.zeros((_ROWS * side, _COLUMNS * side, 3), np.uint8)
     known = np.zeros(image.shape[:2], bool)
     places = [(row, column) for column in range(_COLUMNS) for row in range(_ROWS)]
-    drawn = each(lambda place: _tile(scene, centre, *place, side), places)
-    for done, ((row, column), pixels) in enumerate(zip(places, drawn, strict=True), 1):
+    drawn = each(lambda place: _tile(scene, centre, *place, side), places, progress)
+    for (row, column), pixels in zip(places, drawn, strict=True):
         tile = np.s_[row * side : (row + 1) * side, column * side : (column + 1) * side]
         image[tile], known[tile] = pixels
-        progress(done, len(places))
     picture = Image.fromarray(image)
     picture.paste(_backdrop(image, known), mask=Image.fromarray(~known))
     xmp, text = _xmp(*picture.size), PngImagePlugin.PngInfo()

@@ -98,13 +98,10 @@ def _strongest(view: View, side: int, across: int) -> tuple[np.ndarray, np.ndarr
 def _compare(image: np.ndarray, points: np.ndarray, colours: np.ndarray, eyes: np.ndarray) -> np.ndarray:
     """`points` and `eyes` have been through the camera's rotation and lens."""
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    right, bottom, stride = (
-        np.float32(image.shape[1] - 1),
-        np.float32(len(image) - 1),
-        np.uint32(image[0].size),
-    )
+    right, bottom = np.float32(image.shape[1] - 1), np.float32(len(image) - 1)
+    levels, three, stride = image.ravel(), np.uint32(3), np.uint32(image[0].size)
     table = np.full((len(eyes), len(points)), np.nan, np.float32)
-    seen, levels, three = np.empty((3, 9), np.float32), image.ravel(), np.uint32(3)
+    seen = np.empty((3, 9), np.float32)
     for e in range(len(eyes)):
         for p in range(len(points)):
             for k in range(9):
@@ -129,10 +126,8 @@ def _compare(image: np.ndarray, points: np.ndarray, colours: np.ndarray, eyes: n
                         mean += seen[c, k] * np.float32(1 / 9)
                     for k in range(9):
                         colour, level = colours[p, k, c], seen[c, k] - mean
-                        product, old, new = (
-                            product + level * colour,
-                            old + colour * colour,
-                            new + level * level,
-                        )
+                        product += level * colour
+                        old += colour * colour
+                        new += level * level
                 table[e, p] = np.sqrt(max(zero, one - max(zero, product) / np.sqrt(old * (new + one))))
     return table

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache, partial
 from pathlib import Path
@@ -138,12 +138,5 @@ def record(
         return image
 
     views = frames.views[:: math.ceil(len(frames.views) / _PALETTE_VIEWS)] if is_gif else []
-
-    def reported() -> Generator[np.ndarray]:
-        for done, image in enumerate(each(draw, range(frames.length)), 1):
-            yield image
-            if progress:
-                progress(done, frames.length)
-
-    with closing(reported()) as images, replacing(path) as draft:
+    with closing(each(draw, range(frames.length), progress)) as images, replacing(path) as draft:
         video.write_video(draft, images, [view.image for view in views], frames.fps)
