@@ -321,3 +321,10 @@ def test_prompts_select_outpaint_and_reach_the_painter_as_typed(monkeypatch, cap
 
 def flat(references, images, cameras):
     return [np.full(camera.shape, 2.0) for camera in cameras]
+
+
+def test_an_error_stays_one_line_once_triton_is_loaded():
+    pytest.importorskip("triton")
+    program = "import triton; from vmem.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "nonsense"], capture_output=True, text=True)
+    assert done.returncode == 2 and len(done.stderr.splitlines()) == 1

@@ -64,7 +64,8 @@ def main() -> NoReturn:
     warnings.filterwarnings("ignore", "Warning only once for all operators")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     status = run(sys.argv[1:])
-    gc.freeze()  # or leaving would take most of a second, spent on collecting the libraries' objects
+    if "triton" not in sys.modules:  # which prints a page about leaks unless its objects are collected
+        gc.freeze()  # or leaving would take most of a second, spent on collecting the libraries' objects
     sys.exit(status)
 
 
